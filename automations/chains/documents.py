@@ -1,0 +1,43 @@
+"""What a chain adds to an automation's definition."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from basics.documents import Document
+
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Surface = Literal["automation_library", "agents_page", "acfm"]
+
+LIBRARY: Surface = "automation_library"
+TOOLS: Surface = "agents_page"
+POWER_STRIP: Surface = "acfm"
+GLOBAL = "global"
+
+
+class Input(Document):
+    type: Literal["file", "folder"]
+    path: str = Field(min_length=1, max_length=4096, description="On the worker's machine. It is kept as written.")
+
+
+class Edge(Document):
+    source_id: Label
+    target_id: Label
+    type: Literal["chain"] = "chain"
+
+
+class Chain(Document):
+    """How the steps are connected, and where the chain is placed. None of it changes what a run does."""
+
+    edges: tuple[Edge, ...] = Field(default=(), max_length=200, description="Only shown. The bindings' order runs.")
+    deployed_at: str | None = Field(default=None, max_length=64, description="ISO text.")
+    script_id: Label | None = Field(default=None, description="The id of the script that it was imported from.")
+    source_view_id: Label | None = None
+    source_automation_id: Label | None = Field(default=None, description="The script id of a placement's original.")
+    scope_id: str = Field(default=GLOBAL, pattern=r"^(global|project:.+)$", max_length=200)
+    host_surface: Surface = LIBRARY
+    host_slot_ref: Label | None = None
+
+    @property
+    def is_placement(self) -> bool:
+        return self.host_surface != LIBRARY
