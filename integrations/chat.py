@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from basics.documents import Document
+from basics.values import shorten
 from integrations.errors import NotApplied
 from integrations.events import Event
 from integrations.tools import Call, Tool, ToolResult
@@ -27,7 +28,7 @@ class Chat(ABC):
     """Text is sent as text: nothing in it becomes a mention or markup."""
 
     secret: str
-    """The one that a connection needs in order to write."""
+    """The one that a connection needs in order to write, if any."""
     most_characters: int
     hears_replies = False
 
@@ -38,6 +39,15 @@ class Chat(ABC):
     @abstractmethod
     async def write_to(self, link: "Link", address: str, text: str, thread: str = "") -> ToolResult:
         """Privately. The result's `external_ref` is the `thread` of later messages and of replies."""
+
+    async def announce(self, link: "Link", channel: str, title: str, text: str, url: str) -> ToolResult:
+        """A message that leads to a page. It is cut to fit, and the address always stays."""
+        words = shorten(f"{title}\n\n{text}".strip(), self.most_characters - len(url) - 2)
+        return await self.post(link, channel, f"{words}\n\n{url}")
+
+    def why_no_channel(self, channel: str) -> str:
+        """Why no channel can have this name, as far as that is known without asking."""
+        return ""
 
     def reply_in(self, event: Event) -> Reply | None:
         return None
