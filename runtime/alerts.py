@@ -25,7 +25,14 @@ MAILS_AT_ONCE = 50
 
 @transaction.atomic
 def raise_alert(
-    application_id: UUID, incident_key: str, title: str, text: str, link: str, recipients: Iterable[User | Contact]
+    application_id: UUID,
+    incident_key: str,
+    title: str,
+    text: str,
+    link: str,
+    recipients: Iterable[User | Contact],
+    *,
+    by_mail: bool = True,
 ) -> Alert | None:
     """It only writes rows, so it can be part of any transaction. None if this incident has been told before.
 
@@ -42,6 +49,7 @@ def raise_alert(
     named = User.objects.filter(may_read, is_active=True, id__in=[each.id for each in people if isinstance(each, User)])
     targets: list[tuple[int | None, str]] = list(named.distinct().values_list("id", "email"))
     targets += [(None, each.email) for each in people if isinstance(each, Contact)]
+    targets = [(user_id, address if by_mail else "") for user_id, address in targets]
     Notification.objects.bulk_create(
         Notification(alert=alert, user_id=user_id, address=address, mail_due_at=alert.created_at if address else None)
         for user_id, address in targets

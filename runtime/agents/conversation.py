@@ -112,9 +112,10 @@ class Speaker:
         self._model = service.open_model(link, definition.model.name)
 
     async def answer(self, request: Request, context: Context) -> Any:
-        conversation = self._begin(request, await context.tools.offers() if self._has_tools else ())
+        has_tools = self._has_tools or bool(context.tools.output_names)
+        conversation = self._begin(request, await context.tools.offers() if has_tools else ())
         await self._enclose(conversation, request, context)
-        if self._has_tools:
+        if has_tools:
             context.on_suspend(conversation.state)
             if context.resume_state:
                 conversation.restore(context.resume_state)
@@ -123,7 +124,7 @@ class Speaker:
                 await self._make_calls(conversation, context)
             response = await self._call(conversation, context)
             # A call that was cut off may have lost arguments, so it is never made.
-            if self._has_tools and response.tool_calls and response.finish_reason != "length":
+            if has_tools and response.tool_calls and response.finish_reason != "length":
                 conversation.messages.append(response)
                 continue
             try:

@@ -18,7 +18,11 @@ class ToolBelt:
     """The `tools` that a function gets."""
 
     def __init__(self, context: Context, names: tuple[str, ...]) -> None:
-        self._context, self._events, self.names = context, asyncio.get_running_loop(), names
+        self._context, self._events, self._granted = context, asyncio.get_running_loop(), names
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._granted + self._context.tools.output_names))
 
     def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
         """The tool's result, or `ToolError` if the call changed nothing. An async function awaits it."""

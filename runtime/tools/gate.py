@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
 from django.utils import timezone
@@ -27,6 +27,8 @@ from runtime.work import Ending, Outcome, WantedCall
 
 if TYPE_CHECKING:
     from runtime.context import RunContext
+
+T = TypeVar("T")
 
 WAIT_FOR_TWIN_SECONDS = 0.25
 
@@ -61,8 +63,14 @@ class Gate:
     def __init__(self, context: "RunContext") -> None:
         self._context, self._run, self._kit = context, context.job.run, context.job.kit
         self._granted = {granted.grant.called: granted for granted in self._kit.tools}
+        for name in self._kit.outputs:
+            self._granted.pop(name, None)
         self._one_at_a_time = asyncio.Lock()
         self._matched: set[UUID] | None = None if context.resume_state else set()
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(name for name, output in self._kit.outputs.items() if output.offer)
 
     async def offers(self) -> list[Offer]:
         """The tools within the ceiling, each without the arguments that its grant has fixed."""
@@ -81,13 +89,17 @@ class Gate:
                     required += ["item_key"] if action != "READ_ONLY" else []
                 schema = granted.link.redact(schema | {"properties": properties, "required": required})
                 offers.append(Offer(name, granted.link.redact(grant.description or tool.description), schema))
-        return offers
+        return offers + [output.offer for output in self._kit.outputs.values() if output.offer]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """The tool's result. `ToolError` is for the agent to handle; anything graver stops the run."""
         async with self._one_at_a_time:
             self._context.check_running()
             async with self._context.traced(TraceStep.Kind.TOOL, name, arguments) as step:
+                if output := self._kit.outputs.get(name):
+                    step.kind = TraceStep.Kind.SIMULATED if self._kit.simulation else step.kind
+                    step.response = await output.call(arguments, self._context)
+                    return step.response
                 if name not in self._granted:
                     raise ToolError(f"There is no tool {values.shorten(name, 100)} in this run.")
                 granted = await self._resolved(name)
@@ -227,16 +239,16 @@ class Gate:
             if effect:
                 detail, provable = link.redact(str(failure)), isinstance(failure, NotApplied)
                 doubt = clearance.in_doubt or not provable
-                await self._record(partial(journal.did_not_succeed, effect, detail, may_have_landed=doubt))
+                await self.record(partial(journal.did_not_succeed, effect, detail, may_have_landed=doubt))
                 if not provable:
                     raise self._context.stop(Outcome(Ending.FAILED, detail=values.shorten(detail, 4000))) from None
             raise failure from None
         result = ToolResult(link.redact(values.storable(result.value)), link.redact(result.external_ref))
         if effect:
-            await self._record(partial(journal.succeeded, effect, result))
+            await self.record(partial(journal.succeeded, effect, result))
         return result.value
 
-    async def _record(self, outcome: Callable[[], None]) -> None:
+    async def record(self, outcome: Callable[[], T]) -> T:
         """Wait for the database if need be: an outcome that is not recorded costs a person a look."""
         while True:
             with suppress(*DATABASE_AWAY):

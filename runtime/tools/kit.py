@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 
 from accounts.engine import ActionType
 from runtime.tools.grants import GrantedTool
+
+if TYPE_CHECKING:
+    from runtime.context import RunContext
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Kit:
     is_batch: bool = False
     """Each write then names its item."""
     simulation: Simulation | None = None
+    outputs: Mapping[str, "Output"] = field(default_factory=dict)
+    """By name. They hide any granted tool of the same name."""
 
 
 NO_TOOLS = Kit()
@@ -57,7 +62,20 @@ class Declined(ToolError):
     """A person did not approve the call."""
 
 
+class Output(Protocol):
+    """A tool of the feed's own. It acts only within `context.checkpoint`, and journals what it sends."""
+
+    @property
+    def offer(self) -> Offer | None:
+        """None for one that the agent is not told of."""
+
+    async def call(self, arguments: Mapping[str, Any], context: "RunContext") -> Any: ...
+
+
 class Tools(Protocol):
+    @property
+    def output_names(self) -> tuple[str, ...]: ...
+
     async def offers(self) -> list[Offer]: ...
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any: ...

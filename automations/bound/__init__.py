@@ -1,0 +1,1 @@
+"""Bound agents: each fire is one agent turn, on rails."""
