@@ -26,30 +26,22 @@ def check(automation: Automation, new: Definition, old: Definition | None) -> No
     if new.schedule and not new.work_shape and new.schedule.shortest_gap() < SHORTEST_GAP_FOR_BOUND_AGENTS:
         field = "cron" if new.cron else "scheduleTimes" if new.schedule_times else "intervalValue"
         raise Invalid.at(field, "Without a work shape, fires must be at least 5 minutes apart.")
-    _check_bound_agents(automation, [slug for slug in new.bound_agents if not old or slug not in old.bound_agents])
-    _require_runnable(new)
+    if new.work_shape and new.kind not in ("SCHEDULE", "INTEGRATION_EVENT"):
+        raise Invalid.at("workShape", f"Only a schedule or an event can have one. A {new.kind} runs bound agents.")
+    added = [slug for slug in new.bound_agents if not old or slug not in old.bound_agents]
+    _check_bound_agents(automation, added, may_be_missing=new.is_chain)
     if new.kind == "INTEGRATION_EVENT":
         catalog.check(new, automation.application_id)
     if new.condition and not (old and old.condition):
         decision_model.require(automation.tenant_id)
 
 
-def _require_runnable(definition: Definition) -> None:
-    """The one place that refuses what a definition can say and this version cannot run."""
-    if definition.kind not in ("SCHEDULE", "INTEGRATION_EVENT"):
-        raise Invalid.at(
-            "kind", f"This version runs only SCHEDULE and INTEGRATION_EVENT automations, not {definition.kind}."
-        )
-    if definition.work_shape is None:
-        raise Invalid.at("workShape", "This is required: this version does not run bound agents.")
-
-
-def _check_bound_agents(automation: Automation, slugs: list[str]) -> None:
+def _check_bound_agents(automation: Automation, slugs: list[str], *, may_be_missing: bool) -> None:
     owners = dict(Agent.objects.filter(tenant=automation.tenant_id, slug__in=slugs).values_list("slug", "application"))
     for slug in slugs:
-        if slug not in owners:
+        if slug not in owners and not may_be_missing:
             raise Invalid.at("agentIds", f"This Application has no agent {slug}.")
-        if owners[slug] != automation.application_id:
+        if owners.get(slug, automation.application_id) != automation.application_id:
             raise Conflict(f"The agent {slug} belongs to another Application.")
 
 

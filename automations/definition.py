@@ -1,10 +1,12 @@
 """All that a person decides about an automation, as one document. The API calls it a trigger."""
 
 from collections.abc import Mapping
+from itertools import count
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from automations.bound.documents import BoundSettings
 from automations.schedule import Hour, Schedule, Whole
 from basics.documents import Document, Slug
 from basics.errors import Invalid
@@ -23,6 +25,7 @@ READ_ONLY_KEYS = frozenset(
     {
         *("id", "networkId", "ledgerId", "url", "version", "managedBy", "warnings", "status", "statusReason"),
         *("scheduleDescription", "nextFireTimes", "lastFiredAt", "createdBy", "createdAt", "modifiedAt"),
+        *("webhookUrl", "selfPause", "budgetBlock", "consecutiveFailures"),
     }
 )
 """What a read adds. A write drops them, so that a read is valid as a write."""
@@ -48,7 +51,11 @@ class OutputDestination(Document):
 
 
 class Binding(Document):
+    id: str | None = Field(default=None, min_length=1, max_length=200, description="Tells a chain's steps apart.")
     agent_id: Slug
+    name: str = Field(default="", max_length=200, description="What a chain's step is called.")
+    settings: dict[str, Any] = Field(default={}, max_length=100, description="This step's own. They arrive as data.")
+    deployment_id: str | None = Field(default=None, max_length=200, description="What a script calls its settings.")
     parameter_mappings: tuple[ParameterMapping, ...] = Field(default=(), max_length=100)
     environment_slug: None = None
     output_binding_id: str | None = None
@@ -83,7 +90,7 @@ class ManagedBy(Document):
     linked_owner_count: int = Field(default=0, ge=0)
 
 
-class Definition(Schedule):
+class Definition(BoundSettings, Schedule):
     kind: Kind
     slug: Slug | None = Field(default=None, description="Left out, it is made from the name.")
     display_name: str = Field(default="", max_length=200)
@@ -125,8 +132,11 @@ class Definition(Schedule):
     @classmethod
     def _agree(cls, bindings: tuple[Binding, ...], info: ValidationInfo) -> tuple[Binding, ...]:
         bound = {binding.agent_id for binding in bindings}
-        if len(bound) < len(bindings):
-            raise ValueError("An agent can be bound only once.")
+        if len(bound) < len(bindings) and info.data.get("execution") != "SEQUENTIAL":
+            raise ValueError("An agent can be bound only once, unless execution is SEQUENTIAL.")
+        ids = [binding.id for binding in bindings if binding.id]
+        if len(set(ids)) < len(ids):
+            raise ValueError("Two bindings have the same id.")
         if bindings and (named := info.data.get("agent_ids")) and set(named) != bound:
             raise ValueError("These are not the agents in agentIds. Give one or the other.")
         return bindings
@@ -139,7 +149,7 @@ class Definition(Schedule):
 
     @property
     def bound_agents(self) -> list[str]:
-        return [binding.agent_id for binding in self.bindings]
+        return list(dict.fromkeys(binding.agent_id for binding in self.bindings))
 
     @property
     def running_agents(self) -> list[str]:
@@ -162,6 +172,7 @@ class Definition(Schedule):
         stages = self.work_shape.stages if self.work_shape else ()
         called = [stage.tool_call.connection for stage in stages if stage.tool_call]
         called += [each.connection_slug for each in self._follow_ups]
+        called += [each.connection for each in self.destinations if each.connection]
         return {slug for slug in (self.integration_config_id, door and door.integration_config_id, *called) if slug}
 
     @property
@@ -170,7 +181,11 @@ class Definition(Schedule):
 
     def settled(self) -> "Definition":
         """In its one stored spelling, so that two which mean the same are equal."""
-        bindings = self.bindings or tuple(Binding(agent_id=slug) for slug in dict.fromkeys(self.agent_ids or ()))
+        named = self.agent_ids or ()
+        bindings = self.bindings or tuple(
+            Binding(agent_id=slug) for slug in (named if self.is_chain else dict.fromkeys(named))
+        )
+        bindings = _with_ids(bindings) if self.is_chain else bindings
         scheduled = super().settled() if self.schedule else self
         tidied = {"agent_ids": None, "bindings": bindings, "display_name": self.display_name.strip()}
         return scheduled.model_copy(update=tidied | {"condition": (self.condition or "").strip() or None})
@@ -215,6 +230,12 @@ class Definition(Schedule):
             kept = {binding.agent_id: binding.to_json() for binding in self.bindings}
             data["bindings"] = [kept.get(slug, {"agentId": slug}) for slug in dict.fromkeys(map(str, named))]
         return data
+
+
+def _with_ids(bindings: tuple[Binding, ...]) -> tuple[Binding, ...]:
+    taken = {binding.id for binding in bindings}
+    free = (name for number in count(1) if (name := f"step-{number}") not in taken)
+    return tuple(each if each.id else each.model_copy(update={"id": next(free)}) for each in bindings)
 
 
 def writable(data: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Application, Tenant
+from automations.bound import models as _bound_models  # noqa: F401
 from automations.definition import Definition, ManagedBy
 from basics.ids import new_id
 from basics.values import shorten
@@ -39,6 +40,16 @@ class Automation(models.Model):
     next_fire_at = models.DateTimeField(null=True, blank=True)
     last_fired_at = models.DateTimeField(null=True, blank=True)
     fire_error = models.TextField(blank=True, help_text="Why the slot that is due could not be fired.")
+
+    failures = models.PositiveIntegerField(default=0, help_text="How many fires of its bound agents failed in a row.")
+    last_error = models.TextField(blank=True)
+    failed_run_id = models.UUIDField(null=True, blank=True, help_text="Empty if that fire could not start.")
+    self_paused_at = models.DateTimeField(null=True, blank=True)
+    blocked_at = models.DateTimeField(null=True, blank=True, help_text="When a run reached its budget.")
+    block_reason = models.TextField(blank=True)
+    blocked_run_id = models.UUIDField(null=True, blank=True)
+    probed_until = models.DateTimeField(null=True, blank=True, help_text="Where the next probe starts looking.")
+    webhook_version = models.PositiveIntegerField(default=0, help_text="Raising it gives a new secret URL.")
 
     creator = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
     created_by = models.CharField(max_length=200)
