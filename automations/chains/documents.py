@@ -13,6 +13,7 @@ LIBRARY: Surface = "automation_library"
 TOOLS: Surface = "agents_page"
 POWER_STRIP: Surface = "acfm"
 GLOBAL = "global"
+SCOPE_PATTERN = r"^(global|project:.+)$"
 
 
 class Input(Document):
@@ -34,7 +35,7 @@ class Chain(Document):
     script_id: Label | None = Field(default=None, description="The id of the script that it was imported from.")
     source_view_id: Label | None = None
     source_automation_id: Label | None = Field(default=None, description="The script id of a placement's original.")
-    scope_id: str = Field(default=GLOBAL, pattern=r"^(global|project:.+)$", max_length=200)
+    scope_id: str = Field(default=GLOBAL, pattern=SCOPE_PATTERN, max_length=200)
     host_surface: Surface = LIBRARY
     host_slot_ref: Label | None = None
 

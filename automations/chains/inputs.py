@@ -1,5 +1,7 @@
 """Files and folders that a chain's first step reads when its caller gives no input."""
 
+# ruff: noqa: PTH (pathlib raises for a name that is too long, and os.path answers no)
+
 import logging
 import os
 from collections.abc import Iterator, Sequence
