@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from automations.bound.documents import BoundSettings
 from automations.schedule import Hour, Schedule, Whole
@@ -50,11 +50,19 @@ class OutputDestination(Document):
     address: str | None = None
 
 
+class StepSettings(Document):
+    """One binding's own. Keys besides `instruction` arrive as data."""
+
+    model_config = ConfigDict(extra="allow")
+
+    instruction: str = Field(default="", max_length=100_000, description="Follows the automation's prompt.")
+
+
 class Binding(Document):
     id: str | None = Field(default=None, min_length=1, max_length=200, description="Tells a chain's steps apart.")
     agent_id: Slug
     name: str = Field(default="", max_length=200, description="What a chain's step is called.")
-    settings: dict[str, Any] = Field(default={}, max_length=100, description="This step's own. They arrive as data.")
+    settings: StepSettings = StepSettings()
     deployment_id: str | None = Field(default=None, max_length=200, description="What a script calls its settings.")
     parameter_mappings: tuple[ParameterMapping, ...] = Field(default=(), max_length=100)
     environment_slug: None = None
