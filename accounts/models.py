@@ -140,13 +140,15 @@ class Alert(models.Model):
 
 
 class Notification(models.Model):
-    """An alert on its way to one person: a line in their Inbox if they have a login, and a mail."""
+    """An alert on its way to one person: a line in their Inbox if they have a login, and a mail. Or to a chat."""
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="notifications")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+", db_index=False)
     read_at = models.DateTimeField(null=True)
     address = models.EmailField(blank=True)
+    connection_slug = models.CharField(max_length=64, blank=True, default="", help_text="A chat, in place of mail.")
+    channel = models.CharField(max_length=200, blank=True, default="")
     mail_due_at = models.DateTimeField(null=True, help_text="Empty once there is nothing more to try.")
     mail_attempts = models.PositiveIntegerField(default=0)
     mailed_at = models.DateTimeField(null=True)

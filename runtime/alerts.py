@@ -1,4 +1,4 @@
-"""Telling people, once per incident: in their Inbox at once, and by mail on the next tick."""
+"""Telling people, once per incident: in their Inbox at once, and by mail or chat on the next tick."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -13,7 +13,9 @@ from django.utils import timezone
 
 from accounts.models import Alert, Contact, Member, Notification, Role
 from basics import values
-from integrations import mail
+from integrations import mail, outbound
+from integrations.channels import Channel
+from integrations.tools import ToolResult
 from runtime import journal
 from runtime.models import Effect
 
@@ -30,9 +32,9 @@ def raise_alert(
     title: str,
     text: str,
     link: str,
-    recipients: Iterable[User | Contact],
+    recipients: Iterable[User | Contact | Channel],
     *,
-    by_mail: bool = True,
+    mail_users: bool = True,
 ) -> Alert | None:
     """It only writes rows, so it can be part of any transaction. None if this incident has been told before.
 
@@ -47,13 +49,16 @@ def raise_alert(
     people = set(recipients)
     may_read = Q(is_superuser=True) | Q(memberships__application_id=application_id)
     named = User.objects.filter(may_read, is_active=True, id__in=[each.id for each in people if isinstance(each, User)])
-    targets: list[tuple[int | None, str]] = list(named.distinct().values_list("id", "email"))
-    targets += [(None, each.email) for each in people if isinstance(each, Contact)]
-    targets = [(user_id, address if by_mail else "") for user_id, address in targets]
-    Notification.objects.bulk_create(
-        Notification(alert=alert, user_id=user_id, address=address, mail_due_at=alert.created_at if address else None)
-        for user_id, address in targets
-    )
+    rows = [Notification(user=user, address=user.email if mail_users else "") for user in named.distinct()]
+    rows += [Notification(address=each.email) for each in people if isinstance(each, Contact)]
+    rows += [
+        Notification(connection_slug=each.connection_slug, channel=each.name)
+        for each in people
+        if isinstance(each, Channel)
+    ]
+    for row in rows:
+        row.alert, row.mail_due_at = alert, alert.created_at if row.address or row.connection_slug else None
+    Notification.objects.bulk_create(rows)
     return alert
 
 
@@ -67,10 +72,10 @@ def admins_of(application_id: UUID) -> list[User]:
 def tick() -> None:
     due = Notification.objects.filter(mail_due_at__lte=timezone.now()).select_related("alert").order_by("mail_due_at")
     for notification in due[:MAILS_AT_ONCE]:
-        _mail(notification)
+        _send(notification)
 
 
-def _mail(notification: Notification) -> None:
+def _send(notification: Notification) -> None:
     alert, address, attempts = notification.alert, notification.address, notification.mail_attempts
     row = Notification.objects.filter(id=notification.id)
     # The next try is booked first: that keeps other workers off, and brings one back if this one dies.
@@ -78,12 +83,22 @@ def _mail(notification: Notification) -> None:
     if not row.filter(mail_attempts=attempts).update(mail_attempts=attempts + 1, mail_due_at=retry_at):
         return
     link = alert.link and settings.STAGEWRIGHT_PUBLIC_URL + alert.link
-    body = "\n\n".join(filter(None, [alert.text, link]))
-    write = journal.Write(alert.application_id, alert.id, "mail", address.lower(), {"to": address})
-    effect = journal.send_once(write, partial(mail.send, address, alert.title, body))
+    if slug := notification.connection_slug:
+        write = journal.Write(
+            alert.application_id, alert.id, "post_message", notification.channel, connection_slug=slug
+        )
+        effect = journal.send_once(write, partial(_post, Channel(slug, notification.channel), alert, link))
+    else:
+        body = "\n\n".join(filter(None, [alert.text, link]))
+        write = journal.Write(alert.application_id, alert.id, "mail", address.lower(), {"to": address})
+        effect = journal.send_once(write, partial(mail.send, address, alert.title, body))
     if effect.status == Effect.Status.SUCCEEDED:
         row.update(mail_due_at=None, mailed_at=effect.resolved_at, mail_error="")
     elif effect.status == Effect.Status.UNKNOWN or retry_at > alert.created_at + GIVE_UP_AFTER:
         row.update(mail_due_at=None, mail_error=effect.detail)
     else:
         row.update(mail_error=effect.detail)
+
+
+def _post(channel: Channel, alert: Alert, link: str) -> ToolResult:
+    return outbound.wait_for(channel.open(alert.application_id)(alert.title, alert.text, link))

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 from uuid import uuid4
 
 from integrations import outbound, registry
@@ -41,7 +42,7 @@ def link(integration_id, base_url=None, private_ok=True, **secrets):
 
 
 class Harness:
-    tools = "the granted tools"
+    tools = SimpleNamespace(output_names=())
 
     def __init__(self, definition, link=None):
         self.performer = performer_for(Definition.parse(definition), link)
