@@ -104,6 +104,11 @@ class Item(QuickModel):
                 condition=Q(parent_key__gt=""),
                 name="item_children",
             ),
+            models.Index(
+                fields=["ledger", "generation", "status", "modified_at"],
+                condition=Q(status=Status.FAILED) | Q(status=Status.DEAD),
+                name="item_in_trouble",
+            ),
             models.Index(fields=["ledger", "generation", "lot"], condition=Q(lot__isnull=False), name="item_by_lot"),
             models.Index(
                 fields=["status", "terminal_at"],
