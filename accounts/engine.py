@@ -11,6 +11,7 @@ from pydantic import Field, IPvAnyNetwork, ValidationError
 from accounts.access import Actor
 from accounts.models import EngineSettings
 from basics.documents import Document
+from basics.errors import Forbidden
 from basics.money import MAX_USD
 
 logger = logging.getLogger(__name__)
@@ -50,6 +51,10 @@ class Engine(Document):
             return not self.manage_from or any(ip_address(address) in network for network in self.manage_from)
         except ValueError:
             return False
+
+    def require_managing(self, address: str) -> None:
+        if not self.manages_from(address):
+            raise Forbidden(f"From {address} you can only read and pause, because of the engine setting manageFrom.")
 
 
 def current() -> Engine:

@@ -1,4 +1,4 @@
-"""Walks every URL of the API and the pages as an outsider and as a Viewer.
+"""Walks every URL of the API and the pages as an outsider, as a Viewer and from outside `manageFrom`.
 
 A new URL is found by itself. It fails here until `examples_in` has an object for each of its parameters and, if it is
 an API call with a body, `BODIES` has one that is valid.
@@ -18,7 +18,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from accounts import contacts, tenants, tokens
+from accounts import contacts, engine, tenants, tokens
 from accounts.access import OPERATOR, Actor
 from accounts.models import Alert, Member, Role, Scope
 from automations import cohorts
@@ -48,10 +48,26 @@ OPEN_TO_A_VIEWER = {
     "admin/settings/mail/",
     "admin/settings/password/",
 }
+FROM_ANYWHERE = {
+    # They pause.
+    "v1/tenants/<name:tenant>/triggers/<name:trigger>",
+    "v1/tenants/<name:tenant>/triggers/<name:trigger>/cohorts/<name:cohort>:hold",
+    "admin/automations/<key>/pause/",
+    "admin/cohorts/<key>/hold/",
+    "admin/settings/engine/pause/",
+    # They read.
+    "v1/tenants/<name:tenant>/triggers:previewWorkShape",
+    "v1/tenants/<name:tenant>/triggers:testWorkShapeSource",
+    "v1/tenants/<name:tenant>/triggers/<name:trigger>/stageReplays:estimate",
+    "admin/",
+    "admin/inbox/notifications/read/",
+    "admin/inbox/notifications/<uuid:key>/read/",
+}
 NEED_A_DRAFT = {"admin/automations/new/prompt/"} | {
     f"admin/automations/<key>/edit/{name}/" for name in ("prompt", "debug", "replay")
 }
 """An empty POST is a 404 even for the owner, so the 405 of a GET has to show that the URL exists."""
+ACTION = re.compile(r'(?:hx-post|method="post" action)="([^"]+)"')
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
 
 _BULK = {"selection": {"status": "DEAD"}, "confirmCount": 1, "reason": "Why"}
@@ -345,3 +361,26 @@ def test_a_viewer_reads_and_changes_nothing(application, walled, walk):
 
     assert everything_stored() == before
     assert showing == {"v1", "admin"}, "The word that an outsider must not see is shown to nobody."
+
+
+def test_from_elsewhere_even_the_operator_only_reads_and_pauses(owner, walled, walk):
+    engine.change({"manageFrom": ["10.0.0.0/8"]}, actor=OPERATOR)
+    away, before, taken, offered = Visitor(owner, walled), everything_stored(), set(), set()
+
+    for route, choice in {route.template: (route, choice) for route, choice in walk}.values():
+        url = route.url(pick(walled, choice))
+        with transaction.atomic():
+            for method, response in away.requests(route, url):
+                if response.status_code == 403:
+                    assert "you can only read and pause" in response.text, (method, url)
+                    assert method != "get" or not route.operations, url
+                elif method != "get":
+                    taken.add((route.template, method))
+                elif route.template.startswith("admin/") and response.status_code == 200:
+                    offered |= {(url, each) for each in ACTION.findall(response.getvalue().decode())}
+            transaction.set_rollback(route.template in FROM_ANYWHERE)
+
+    assert {template for template, _ in taken} == FROM_ANYWHERE
+    assert not [pair for pair in offered if not pair[1].endswith(("/pause/", "/hold/", "/read/", "/logout/"))]
+    assert "delete" not in {method for _, method in taken}
+    assert everything_stored() == before

@@ -39,9 +39,7 @@ class Call:
             )
 
     def require_managing_address(self) -> None:
-        address = self.request.META.get("REMOTE_ADDR", "")
-        if not engine.current().manages_from(address):
-            raise Forbidden(f"From {address} you can only read and pause, because of the engine setting manageFrom.")
+        engine.current().require_managing(self.request.META.get("REMOTE_ADDR", ""))
 
     def require_no_move(self, changes: dict[str, Any], application_id: UUID) -> None:
         if (named := changes.get("networkId")) and self.application_named(named).id != application_id:

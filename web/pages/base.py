@@ -44,8 +44,8 @@ def page(
 
     With `of`, the URL's `key` (an id or a slug) is looked up among the objects that the actor can read, and the view
     gets the object in its place; `via` is the path from it to its Application. A GET needs the role `read` and anything
-    else `write`; None means that the page needs no Application. Only a view that `pauses` takes a POST from outside
-    the engine's `manageFrom`.
+    else `write`; None means that the page needs no Application. From outside the engine's `manageFrom`, only a view
+    that `pauses` takes a POST, and only what a Viewer could open takes a GET.
     """
 
     def decorate(view: View) -> View:
@@ -61,8 +61,8 @@ def page(
                 raise Missing(NOT_FOUND)
             elif role:
                 return render(request, "no_application.html", status=200 if reading else 403)
-            if not (reading or pauses or shell.manages):
-                raise Forbidden(f"From {shell.address} you can only read and pause.")
+            if not (pauses or (reading and read in (None, Role.VIEWER))):
+                shell.engine.require_managing(shell.address)
             return view(request, *found, **arguments)
 
         @never_cache

@@ -12,6 +12,7 @@ from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
+from accounts import engine
 from accounts.access import Actor
 from basics.errors import Forbidden, Missing, Refusal
 from ledger.models import Message, Question
@@ -47,8 +48,11 @@ def by_link(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 def form(request: HttpRequest, respondent: Respondent) -> HttpResponse:
     question = respondent.question
     sheet = Sheet(request, question)
-    if request.method == "POST" and sheet.carry_out(respondent):
-        return redirect(request.path)
+    settings, address = engine.current(), request.META.get("REMOTE_ADDR", "")
+    if request.method == "POST":
+        settings.require_managing(address)
+        if sheet.carry_out(respondent):
+            return redirect(request.path)
     shape = question.ledger.shape
     wording = Wording(shape, shape.stages[shape.positions[question.stage_id]])
     is_topic = question.mode == Question.Mode.TOPIC
@@ -61,6 +65,7 @@ def form(request: HttpRequest, respondent: Respondent) -> HttpResponse:
         "conversation": question.messages.exclude(role=Message.Role.SYSTEM).order_by("id") if is_topic else (),
         "takes_prose": is_topic,
         "revealed": True,
+        "read_only": not settings.manages_from(address),
     }
     return render(request, "questions/public.html", context)
 

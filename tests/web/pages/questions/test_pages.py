@@ -7,6 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
 
+from accounts import engine
+from accounts.access import OPERATOR
 from accounts.models import Member, Role
 from integrations import attachments
 from tests.support import automations, people
@@ -53,6 +55,18 @@ def test_an_altered_or_expired_link_answers_nothing(application, client, link, t
     time_machine.move_to(timezone.now() + timedelta(hours=120))
     assert (client.get(url).status_code, client.post(url, sent).status_code) == (410, 410)
     assert where(automation.ledger) == {WAITING: 3}
+
+
+def test_from_elsewhere_a_link_opens_and_takes_no_answer(application, client, link):
+    automation, question = asking(application, items=1, delivery="FORM")
+    url = link()
+    engine.change({"manageFrom": ["10.0.0.0/8"]}, actor=OPERATOR)
+    shown = client.get(url).text
+    assert ("Answers are not taken" in shown, "Submit answers" in shown) == (True, False)
+    assert client.post(url, filled(question, A1="yes")).status_code == 403
+    assert where(automation.ledger) == {WAITING: 1}
+    client.post(url, filled(question, A1="yes"), REMOTE_ADDR="10.0.0.1")
+    assert item(automation.ledger, "A-1").data["approved"] == "yes"
 
 
 def test_a_wrong_type_is_refused_beside_its_field_and_nothing_typed_is_lost(application, client, link):
