@@ -17,6 +17,7 @@ from django.utils.text import slugify
 from accounts.access import Actor
 from accounts.models import Application, Role
 from automations import checks, reads
+from automations.chains import inputs
 from automations.definition import Binding, Definition, ManagedBy, writable
 from automations.events import polling
 from automations.locking import lock
@@ -68,9 +69,10 @@ def update(
 
 @transaction.atomic
 def replace(automation: Automation, data: Any, *, actor: Actor, note: str = "") -> Saved:
-    """Like `update`, but what is left out goes back to its default. Only the slug, `active` and budgets stay."""
+    """Like `update`, but what is left out goes back to its default. The slug, `active`, budgets and inputs stay."""
     lock(automation, actor)
-    return _save(automation, writable(data), actor, note=note)
+    kept = {"inputs": [each.to_json() for each in automation.definition.inputs]}
+    return _save(automation, kept | writable(data), actor, note=note)
 
 
 @transaction.atomic
@@ -168,6 +170,7 @@ def _save(automation: Automation, data: dict[str, Any], actor: Actor, reason: st
     new = given.settled()
     slug = new.slug or automation.slug or _free_slug(automation.tenant_id, new.display_name)
     new = new.model_copy(update={"slug": slug, "display_name": new.display_name or slug})
+    inputs.require_allowed(automation, new, old, actor)
     checks.check(automation, new, old)
     _write(automation, new, actor, reason, note)
     if budgets is not None:

@@ -1,8 +1,9 @@
 """What a chain adds to an automation's definition."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from basics.documents import Document
 
@@ -13,7 +14,16 @@ LIBRARY: Surface = "automation_library"
 TOOLS: Surface = "agents_page"
 POWER_STRIP: Surface = "acfm"
 GLOBAL = "global"
-SCOPE_PATTERN = r"^(global|project:.+)$"
+SURFACES = {LIBRARY: "Library", TOOLS: "Tools", POWER_STRIP: "Power Strip"}
+
+
+def _scope(text: str) -> str:
+    if not re.fullmatch("global|project:.+", text):
+        raise ValueError("Give global, or project: and the project's name.")
+    return text
+
+
+Scope = Annotated[str, Field(max_length=200, description="global, or project:{name}."), AfterValidator(_scope)]
 
 
 class Input(Document):
@@ -35,7 +45,7 @@ class Chain(Document):
     script_id: Label | None = Field(default=None, description="The id of the script that it was imported from.")
     source_view_id: Label | None = None
     source_automation_id: Label | None = Field(default=None, description="The script id of a placement's original.")
-    scope_id: str = Field(default=GLOBAL, pattern=SCOPE_PATTERN, max_length=200)
+    scope_id: Scope = GLOBAL
     host_surface: Surface = LIBRARY
     host_slot_ref: Label | None = None
 

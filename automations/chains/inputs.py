@@ -1,6 +1,6 @@
 """Files and folders that a chain's first step reads when its caller gives no input."""
 
-# ruff: noqa: PTH (pathlib raises for a name that is too long, and os.path answers no)
+# ruff: noqa: PTH113, PTH114, PTH117 (pathlib raises for a name that is too long, and os.path answers no)
 
 import logging
 import os

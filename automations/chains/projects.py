@@ -1,5 +1,7 @@
 """Scripts on disk: one file, or a project's `.fire/automations/{id}.json`."""
 
+# ruff: noqa: PTH112 (pathlib raises for a name that is too long, and os.path answers no)
+
 import os
 from pathlib import Path
 
@@ -27,16 +29,21 @@ def write(script: Script, path: Path) -> None:
         raise Invalid(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def files_of(project: Path) -> list[Path]:
-    names = sorted(path.stem for path in (project / FOLDER).glob("[!.]*.json"))
+def files_at(path: Path, script_id: str | None = None) -> list[Path]:
+    """The file itself. For a project it is the script with that id, or all of them."""
+    if script_id is not None:
+        return [file_of(path, script_id)]
+    if not os.path.isdir(path):
+        return [path]
+    names = sorted(file.stem for file in (path / FOLDER).glob("[!.]*.json"))
     if not names:
-        raise Invalid(f"There are no scripts in {project / FOLDER}.")
-    return [file_of(project, name) for name in names]
+        raise Invalid(f"There are no scripts in {path / FOLDER}.")
+    return [file_of(path, name) for name in names]
 
 
 def file_of(project: Path, script_id: str) -> Path:
     """A project may be someone else's checkout, so neither an id nor a link in it may lead elsewhere."""
-    if not os.path.isdir(project):  # noqa: PTH112 (pathlib raises for a name that is too long)
+    if not os.path.isdir(project):
         raise Invalid(f"There is no folder {project}.")
     if not is_file_name(script_id):
         raise Invalid(f"The id {script_id} cannot name a file in {FOLDER}.")

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from automations.chains.documents import GLOBAL, LIBRARY, SCOPE_PATTERN, Edge, Input, Label, Surface
+from automations.chains.documents import GLOBAL, LIBRARY, Chain, Edge, Input, Label, Scope, Surface
 from basics.documents import Document
 from basics.errors import Invalid
 from basics.values import MAX_NESTING
@@ -49,7 +49,7 @@ class Script(_Written):
     deployed_at: str | None = Field(default=None, max_length=64, description="ISO text.")
     source_view_id: Label | None = None
     source_automation_id: Label | None = None
-    scope_id: str = Field(default=GLOBAL, pattern=SCOPE_PATTERN, max_length=200)
+    scope_id: Scope = GLOBAL
     host_surface: Surface = LIBRARY
     host_slot_ref: Label | None = None
     agents: tuple[ScriptStep, ...] = Field(max_length=50)
@@ -68,9 +68,11 @@ class Script(_Written):
     @classmethod
     def _is_a_time(cls, text: str | None) -> str | None:
         try:
-            return text and datetime.fromisoformat(text) and text
+            if text:
+                datetime.fromisoformat(text)
         except ValueError:
             raise ValueError("Give a time as ISO text, such as 2026-01-31T09:00:00Z.") from None
+        return text
 
     @field_validator("agents")
     @classmethod
@@ -107,6 +109,12 @@ class Script(_Written):
             return cls.parse({key: value for key, value in data.items() if value not in (None, "")} | {"version": 1})
         except Invalid as invalid:
             raise Invalid(f"{NOT_A_SCRIPT}: {invalid.message}", fields=invalid.fields) from None
+
+    @property
+    def chain(self) -> Chain:
+        edges = tuple(Edge(source_id=edge.source_id, target_id=edge.target_id) for edge in self.edges)
+        placed = self.model_dump(include=Chain.model_fields.keys() - {"edges"}, by_alias=False)
+        return Chain(script_id=self.id, edges=edges, **placed)
 
     @property
     def unknown_keys(self) -> list[str]:
