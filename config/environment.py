@@ -35,6 +35,12 @@ def log_level(text: str) -> str:
     return text.upper()
 
 
+def log_format(text: str) -> str:
+    if text.lower() not in {"text", "json"}:
+        raise ValueError
+    return text.lower()
+
+
 def origin(text: str) -> str:
     url = urlsplit(text.lower())
     if url.scheme not in {"http", "https"} or not url.hostname or url.port == 0 or url.username:

@@ -1,12 +1,16 @@
-"""The data folder, and the secret key that is kept in it."""
+"""The data folder: the secret key that is kept in it, and who is using it."""
 
+import fcntl
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
+
+from basics.errors import Conflict
 
 
 def open_home(folder: str | Path) -> Path:
@@ -39,3 +43,25 @@ def _create_once(path: Path, text: str) -> None:
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
             path.hardlink_to(draft.name)
+
+
+def in_use(home: Path) -> AbstractContextManager[None]:
+    """Held by any number of processes, and keeps a restore out."""
+    return _locked(home, fcntl.LOCK_SH, f"A backup is being restored into {home}. Wait until that has ended.")
+
+
+def alone_in(folder: Path, *, otherwise: str) -> AbstractContextManager[None]:
+    return _locked(folder, fcntl.LOCK_EX, otherwise)
+
+
+@contextmanager
+def _locked(folder: Path, kind: int, refusal: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(refusal) from None
+        yield
+    finally:
+        os.close(descriptor)

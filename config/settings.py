@@ -1,6 +1,7 @@
 """Django settings. Whatever differs between installs comes from the environment: see docs/operations.md."""
 
 import os
+import sys
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -38,6 +39,12 @@ STAGEWRIGHT_CONCURRENCY = read(
 )
 STAGEWRIGHT_LOG_LEVEL = read(
     "STAGEWRIGHT_LOG_LEVEL", environment.log_level, default="WARNING", expected="DEBUG, INFO, WARNING or ERROR"
+)
+STAGEWRIGHT_LOG_FORMAT = read(
+    "STAGEWRIGHT_LOG_FORMAT",
+    environment.log_format,
+    default="text" if sys.stderr.isatty() else "json",
+    expected="text or json",
 )
 SECRET_KEY = os.environ.get("STAGEWRIGHT_SECRET_KEY") or secret_key(STAGEWRIGHT_HOME)
 DATABASES = {
@@ -128,7 +135,14 @@ WHITENOISE_USE_FINDERS = True
 _public_host, _ = split_domain_port(urlsplit(STAGEWRIGHT_PUBLIC_URL).netloc)
 ALLOWED_HOSTS = [_public_host, "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [STAGEWRIGHT_PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = STAGEWRIGHT_PUBLIC_URL.startswith("https://")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = STAGEWRIGHT_PUBLIC_URL.startswith("https://")
+if SECURE_SSL_REDIRECT:
+    SECURE_SSL_HOST = urlsplit(STAGEWRIGHT_PUBLIC_URL).netloc
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 180 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    # The browsers' preload list takes only whole domains, and is slow to leave. That is for the domain's owner.
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]
 # Cookies ignore ports, so Django's usual name would sign people out of their other local projects.
 SESSION_COOKIE_NAME = "stagewright_session"
 AUTH_PASSWORD_VALIDATORS = [
@@ -164,8 +178,8 @@ CONTENT_SECURITY_POLICY = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"text": {"()": "config.logs.Text"}, "json": {"()": "config.logs.Json"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": STAGEWRIGHT_LOG_FORMAT}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},

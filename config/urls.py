@@ -2,6 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 from django.views.generic import RedirectView
 
 from config.health import healthz
+from web.metrics import MetricsView
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
@@ -10,4 +11,5 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("answer/", include("web.pages.questions.public")),
     path("hooks/", include("web.hooks.urls")),
     path("healthz", healthz),
+    path("metrics", MetricsView.as_view()),
 ]

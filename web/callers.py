@@ -22,6 +22,8 @@ def see_through_proxies(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         forwarded = request.headers.get("X-Forwarded-For", "")
         request.META["REMOTE_ADDR"] = _caller(request.META.get("REMOTE_ADDR", ""), forwarded)
+        # Under an https public URL, only a proxy's word sends a caller there. A silent proxy would cause a loop.
+        request.META.setdefault("HTTP_X_FORWARDED_PROTO", "https")
         return get_response(request)
 
     return middleware

@@ -1,14 +1,20 @@
 """What the long-running commands share."""
 
+import logging
 import socket
 from argparse import SUPPRESS, ArgumentTypeError
+from pathlib import Path
 from typing import Any
 
 from celery import signals
+from celery.utils.dispatch import Signal
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from basics.errors import Conflict
+from config import home
 from config.supervisor import end_with_parent
+from config.trouble import surviving
 
 
 class ProcessCommand(BaseCommand):
@@ -23,7 +29,9 @@ class ProcessCommand(BaseCommand):
         if options["supervised"]:
             end_with_parent()
         signals.setup_logging.connect(_keep_django_logging)
-        return super().execute(*arguments, **options)
+        logging.captureWarnings(True)
+        with home.in_use(settings.STAGEWRIGHT_HOME):
+            return super().execute(*arguments, **options)
 
     def say_ready(self, name: str) -> None:
         self.stdout.write(f"The {name} is ready.")
@@ -32,6 +40,20 @@ class ProcessCommand(BaseCommand):
 
 def _keep_django_logging(**details: Any) -> None:
     """Celery sets up no logging of its own once this signal has a receiver."""
+
+
+def add_alive_file_argument(parser: CommandParser) -> None:
+    parser.add_argument("--alive-file", type=Path, help="A file to touch at each message, for a health check.")
+
+
+def touch_at(signal: Signal, path: Path) -> None:
+    """`/healthz` speaks for the whole install. A container's health check needs word of one process."""
+
+    def touch(**details: Any) -> None:
+        with surviving(f"Touching {path}"):
+            path.touch()
+
+    signal.connect(touch, weak=False)
 
 
 def add_address_arguments(parser: CommandParser) -> None:

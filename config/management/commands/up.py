@@ -14,7 +14,7 @@ from django.db import connections
 
 from accounts.tenants import default_application
 from basics.errors import Conflict
-from config import first_start
+from config import first_start, home
 from config.celery import BROKER_FOLDER
 from config.management.serving import add_address_arguments, address, require_free_port
 from config.supervisor import Supervisor
@@ -42,7 +42,7 @@ class Command(BaseCommand):
         env = {**os.environ, "STAGEWRIGHT_PUBLIC_URL": url}
         env.pop("STAGEWRIGHT_ADMIN_PASSWORD", None)
 
-        with _alone_in_home():
+        with home.in_use(settings.STAGEWRIGHT_HOME), _alone_in_home():
             require_free_port(host, port)
             self.prepare(example=not no_example)
             with Supervisor(commands, env) as supervisor:

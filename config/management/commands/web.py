@@ -3,9 +3,19 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from config.management.serving import ProcessCommand, add_address_arguments, address, require_free_port
 from config.wsgi import application
+
+
+class OurLogger(Logger):
+    """Sends gunicorn's own lines where all the others go."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
 
 
 class Gunicorn(BaseApplication):
@@ -40,6 +50,7 @@ class Command(ProcessCommand):
             graceful_timeout=5,
             limit_request_line=8190,
             loglevel="warning",
+            logger_class=OurLogger,
             control_socket_disable=True,
             when_ready=lambda arbiter: self.say_ready("web server"),
         ).run()

@@ -2,14 +2,16 @@ import os
 import sys
 import threading
 import warnings
+from pathlib import Path
 from typing import Any, NoReturn
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from django.core.management.base import CommandParser
 
 from config import tasks
 from config.celery import app
-from config.management.serving import ProcessCommand
+from config.management.serving import ProcessCommand, add_alive_file_argument, touch_at
 
 STOP_SECONDS = 25
 """By then every run has been handed back. A scan that is still going is taken over when its lease ends."""
@@ -18,7 +20,13 @@ STOP_SECONDS = 25
 class Command(ProcessCommand):
     help = "Runs a Celery worker, which scans sources, runs agents and acts on ticks."
 
-    def handle(self, **options: Any) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        add_alive_file_argument(parser)
+
+    def handle(self, *, alive_file: Path | None, **options: Any) -> None:
+        if alive_file:
+            touch_at(signals.task_prerun, alive_file)
         warnings.simplefilter("ignore", SecurityWarning)  # Its advice for root names an option that we do not have.
         signals.worker_ready.connect(lambda **details: self.say_ready("worker"), weak=False)
         signals.worker_shutting_down.connect(

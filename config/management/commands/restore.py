@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from config.backups.restoring import restore
+
+
+class Command(BaseCommand):
+    help = "Puts a backup into the data folder of a stopped one-machine install, with the engine paused."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, help="What `backup` wrote.")
+        parser.add_argument("--replace", action="store_true", help="Set aside the install that is there.")
+
+    def handle(self, *, file: Path, replace: bool, **options: Any) -> None:
+        restored = restore(file, replace=replace, say=lambda line: self.stderr.write(line, style_func=str))
+        say = self.stdout.write
+        say(f"Restored the backup of {restored.made_at:%Y-%m-%d %H:%M:%S} UTC.")
+        if restored.replaced:
+            say(f"The install that was here is now in {restored.replaced}. Delete it when you no longer need it.")
+        if restored.runs_in_flight:
+            say(f"Runs then in flight: {restored.runs_in_flight}. Each counts as a failed attempt.")
+        if restored.writes_in_flight:
+            say(f"Writes then being sent: {restored.writes_in_flight}. Each is now in doubt, for a person to settle.")
+        say(
+            "The engine is paused: it knows of no write or spend since that time, and could make them again.\n"
+            "Run `up`, check the outside systems, then turn off Paused under Settings, Engine."
+        )

@@ -1,0 +1,142 @@
+"""`/metrics`, for Prometheus. It reads the database's counters, so every web process gives the same figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Sum
+from django.http import HttpResponse
+from django.utils import timezone
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from rest_framework.request import Request
+
+from accounts import engine, heartbeats
+from accounts.access import Actor
+from accounts.models import Scope
+from automations import reads
+from basics import money
+from ledger.models import HourTally, SpendTally, StagePause, StageTally
+from runtime.models import Agent, Effect
+from runtime.spend import limits
+from web.api.calls import Call
+from web.api.operations import Endpoint
+
+AUTOMATION = "tenant", "application", "automation"
+AGENT = "tenant", "application", "agent"
+ITEM_EVENTS = {
+    "admitted": "Items admitted.",
+    "finished": "Times that an item reached a Done stage.",
+    "set_aside": "Times that an item was set aside.",
+    "dead": "Times that an item stopped until a person acts.",
+}
+
+Labels = Mapping[UUID, Sequence[str]]
+
+
+class MetricsView(Endpoint):
+    http_method_names = ["get", "head"]
+    allowed_methods = ["GET", "HEAD"]
+
+    def get(self, request: Request, *args: Any, **named: Any) -> HttpResponse:
+        call = Call(request, named)
+        call.require_scope(Scope.TRIGGERS_READ)
+        text = generate_latest(Figures(call.actor, with_agents=Scope.AGENTS_READ in call.token.scopes))
+        return HttpResponse(text, content_type=CONTENT_TYPE_PLAIN_0_0_4, headers={"Cache-Control": "no-store"})
+
+
+class Figures(Collector):
+    """What one actor may see, in a fixed number of queries, none of which reads an item or a run."""
+
+    def __init__(self, actor: Actor, *, with_agents: bool) -> None:
+        self._actor, self._with_agents = actor, with_agents
+        self._automations = {
+            each: (each.tenant.slug, each.application.slug, each.slug)
+            for each in reads.visible_to(actor).select_related("account").defer("definition_text", "ledger__shape_text")
+        }
+        self._ledgers = {each.ledger_id: labels for each, labels in self._automations.items() if each.ledger_id}
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _install()
+        yield from self._states()
+        yield from self._items()
+        yield from self._stages()
+        yield self._unknown_effects()
+        accounts = {each.account_id: labels for each, labels in self._automations.items()}
+        yield from _limits("automation", AUTOMATION, accounts)
+        if self._with_agents:
+            agents = Agent.objects.filter(application__in=self._actor.applications())
+            rows = agents.values_list("account_id", "application__tenant__slug", "application__slug", "slug")
+            yield from _limits("agent", AGENT, {row[0]: row[1:] for row in rows})
+
+    def _states(self) -> Iterator[Metric]:
+        active = _gauge("automation_active", "1 unless it is paused.")
+        # No counter: a late result can correct a forfeited reservation downwards, which would read as a reset.
+        spend = _gauge("automation_spend_usd", "What its runs have cost in all.")
+        due = _gauge("automation_next_fire_timestamp_seconds", "When its schedule is next due.")
+        scanned = _gauge("automation_last_scan_timestamp_seconds", "When a scan last reached the source's end.")
+        for each, labels in self._automations.items():
+            active.add_metric(labels, each.active)
+            spend.add_metric(labels, money.to_usd(each.account.spent))
+            if each.next_fire_at:
+                due.add_metric(labels, each.next_fire_at.timestamp())
+            if each.ledger and each.ledger.last_scan_completed_at:
+                scanned.add_metric(labels, each.ledger.last_scan_completed_at.timestamp())
+        yield from (active, spend, due, scanned)
+
+    def _items(self) -> Iterator[Metric]:
+        now = _gauge("items", "Items now at a stage in a status.", (*AUTOMATION, "stage", "status"))
+        for tally in StageTally.objects.filter(ledger_id__in=self._ledgers):
+            now.add_metric((*self._ledgers[tally.ledger_id], tally.stage_id, tally.status), tally.count)
+        yield now
+        hours = HourTally.objects.filter(ledger_id__in=self._ledgers).values_list("ledger_id")
+        sums = {ledger_id: counts for ledger_id, *counts in hours.annotate(*map(Sum, ITEM_EVENTS))}
+        for index, (event, meaning) in enumerate(ITEM_EVENTS.items()):
+            counter = CounterMetricFamily(f"stagewright_items_{event}", meaning, labels=AUTOMATION)
+            for ledger_id, labels in self._ledgers.items():
+                counter.add_metric(labels, sums[ledger_id][index] if ledger_id in sums else 0)
+            yield counter
+
+    def _stages(self) -> Iterator[Metric]:
+        runs = CounterMetricFamily("stagewright_stage_runs", "Runs that have ended.", labels=(*AUTOMATION, "stage"))
+        days = SpendTally.objects.filter(ledger_id__in=self._ledgers, part=SpendTally.Part.ITEM_RUNS)
+        for ledger_id, stage_id, count in days.values_list("ledger_id", "stage_id").annotate(Sum("runs")):
+            runs.add_metric((*self._ledgers[ledger_id], stage_id), count)
+        paused = _gauge("stage_paused", "1 while a stage is paused.", (*AUTOMATION, "stage", "kind"))
+        for pause in StagePause.objects.filter(ledger_id__in=self._ledgers):
+            if pause.holds(timezone.now()):
+                paused.add_metric((*self._ledgers[pause.ledger_id], pause.stage_id, pause.kind), 1)
+        yield from (runs, paused)
+
+    def _unknown_effects(self) -> Metric:
+        owners = [*self._ledgers, *(each.id for each in self._automations)]
+        unknown = Effect.objects.filter(status=Effect.Status.UNKNOWN, owner_id__in=owners)
+        counts: dict[UUID | None, int] = dict(unknown.values_list("owner_id").annotate(Count("owner_id")))
+        gauge = _gauge("effects_unknown", "Outside writes whose outcome is not known.")
+        for each, labels in self._automations.items():
+            gauge.add_metric(labels, counts.get(each.id, 0) + counts.get(each.ledger_id, 0))
+        return gauge
+
+
+def _install() -> Iterator[Metric]:
+    alive = _gauge("alive", "1 if that part was at work in the last 30 seconds.", ["part"])
+    for pulse in heartbeats.scheduler, heartbeats.worker:
+        alive.add_metric([pulse.part], pulse.is_alive())
+    running = _gauge("engine_running", "1 unless the engine is off or paused.", [])
+    running.add_metric([], engine.current().running)
+    yield from (alive, running)
+
+
+def _limits(owner: str, names: Sequence[str], accounts: Labels) -> Iterator[Metric]:
+    amount = _gauge(f"{owner}_limit_usd", "A spend limit.", (*names, "period"))
+    spent = _gauge(f"{owner}_limit_spent_usd", "What has been spent in a limit's present period.", (*names, "period"))
+    for standing in limits.standings(accounts):
+        labels = *accounts[standing.limit.account_id], standing.limit.period
+        amount.add_metric(labels, money.to_usd(standing.limit.amount))
+        spent.add_metric(labels, money.to_usd(standing.spent))
+    yield from (amount, spent)
+
+
+def _gauge(name: str, meaning: str, labels: Sequence[str] = AUTOMATION) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"stagewright_{name}", meaning, labels=labels)
