@@ -1,11 +1,11 @@
 """One run in progress: what it may spend, what it has done, and how it ends."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, partial
@@ -17,15 +17,13 @@ from django.utils import timezone
 
 from basics import money, values
 from integrations.errors import NotApplied, Rejected, ServiceError, Throttled, Unreachable
-from runtime import pacing, runs
+from runtime import logs, pacing, runs
 from runtime.feeds import Job, Result
 from runtime.models import TraceStep
 from runtime.spend.purse import Lack, Purse, Shortfall
 from runtime.threads import DATABASE_AWAY, DatabaseThread
 from runtime.tools.gate import Gate
 from runtime.work import Ending, Outcome, RunFailed
-
-logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -77,9 +75,10 @@ class RunContext:
             raise Stopped
 
     async def in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._pool, copy_context().run, function, *arguments)
 
     async def execute(self) -> Outcome:
+        logs.current_run.set(self.job.run)
         try:
             outcome = await self._perform()
         finally:
@@ -112,10 +111,7 @@ class RunContext:
         except ServiceError as error:
             return self._outcome(Ending.FAILED, str(error))
         except Exception as error:
-            # The error's own text may hold a secret, so the log gets only the redacted form.
-            outcome = self._outcome(Ending.FAILED, f"The run failed unexpectedly. {type(error).__name__}: {error}")
-            logger.error("Run %s: %s", job.run.id, outcome.detail)
-            return outcome
+            return self._outcome(Ending.FAILED, f"The run failed unexpectedly. {type(error).__name__}: {error}")
 
     def result(self, outcome: Outcome) -> Result:
         tokens = self._input_tokens, self._output_tokens

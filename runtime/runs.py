@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from basics import bulk
-from runtime import approvals, journal
+from runtime import approvals, journal, logs
 from runtime.feeds import Result
 from runtime.models import Run, RunStatus, TraceStep
 from runtime.spend.purse import Purse
@@ -84,6 +84,7 @@ def closing(results: Sequence[Result], now: datetime) -> Iterator[list[Closed]]:
         closed.append(Closed(run, result.outcome if held else None, purse.book(run, at), at))
     journal.abandon([each.run.id for each in closed if each.outcome and each.run.has_tools])
     yield closed
+    logs.note_endings(each.run for each in closed if each.outcome)
     ended = ("status", "token", "lease_until", "ended_at", "answer", "error", "resume_state")
     bulk.update([each.run for each in closed if each.outcome], (*_SPEND, *ended))
     bulk.update([each.run for each in closed if not each.outcome], _SPEND)
