@@ -25,6 +25,7 @@ from ledger.stage_tests.feed import StageTestFeed
 from runtime import alerts, upkeep
 from runtime.feeds import Feed
 from runtime.loop import RunLoop
+from runtime.tools import checkouts
 
 FEEDS: list[Feed] = [StageFeed(), ErrandFeed(), StageTestFeed()]
 
@@ -46,6 +47,7 @@ TICK_STEPS = [
     Step("Addressing questions", sending.tick),
     Step("Tidying ledgers", lifecycle.tick),
     Step("Deleting old stage tests", stage_tests.tick, every=10),
+    Step("Removing checkouts that were left behind", checkouts.tick, every=30),
     Step("Pruning", Pruner().tick),
     Step("Checking automations' health", health.tick, every=10),
     Step("Checking spend thresholds", thresholds.tick, every=10),

@@ -1,5 +1,6 @@
 """Reading what a provider sends, where any part can be null or absent, and telling who wrote it."""
 
+import re
 from typing import Any
 
 from basics import paths
@@ -7,6 +8,8 @@ from basics.errors import Invalid
 
 MARKER = "<!-- stagewright -->"
 """The last line of what Stagewright writes in Markdown, where it does not show."""
+
+_MENTION = re.compile(r"(?<![A-Za-z0-9])(?:@|&#0*64;|&#[xX]0*40;|&commat;)(?=[\w&{])")
 
 
 def text(payload: Any, *places: str) -> str:
@@ -32,6 +35,11 @@ def members(payload: Any, place: str) -> list[Any]:
 def names(payload: Any, place: str, key: str) -> list[str]:
     """Of a list of objects, such as labels."""
     return [name for each in members(payload, place) if (name := text(each, key))]
+
+
+def without_mentions(markdown: str) -> str:
+    """It reads the same, and notifies nobody."""
+    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", markdown)
 
 
 def marked(markdown: str) -> str:

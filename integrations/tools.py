@@ -14,6 +14,7 @@ from integrations.errors import NotApplied
 
 if TYPE_CHECKING:
     from integrations.base import Link
+    from integrations.checkouts.checkout import Checkout
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class Call:
     """If set, `effect_key` must be sent under this name."""
     fixed: frozenset[str] = frozenset()
     """The arguments that the grant set. The agent chose the others."""
+    checkout: "Checkout | None" = None
+    """The run's own, for a tool that needs it."""
 
     def require_fixed(self, argument: str) -> None:
         if argument not in self.fixed:
@@ -59,6 +62,7 @@ class Tool(ABC):
     action_type: ActionType = "IRREVERSIBLE"
     needs_approval = False
     """By default. Turning that off needs the engine's `allowUnattended`."""
+    needs_checkout = False
     reaches_person = False
     takes_idempotency_header = False
     must_fix: tuple[str, ...] = ()
@@ -97,6 +101,10 @@ class Tool(ABC):
     def action_type_of(self, arguments: Mapping[str, Any]) -> ActionType:
         """The most that a call can do. `arguments` may be only the fixed ones."""
         return self.action_type
+
+    def needs_approval_with(self, fixed: Mapping[str, Any]) -> bool:
+        """By default, for a grant with these arguments."""
+        return self.needs_approval
 
     def operation_of(self, arguments: Mapping[str, Any]) -> str:
         """How a write is described where it is not made: `CREATE`, `UPDATE`, `DELETE` or `ACTION`."""

@@ -22,6 +22,7 @@ from runtime.feeds import Job, Result
 from runtime.models import TraceStep
 from runtime.spend.purse import Lack, Purse, Shortfall
 from runtime.threads import DATABASE_AWAY, DatabaseThread
+from runtime.tools import checkouts
 from runtime.tools.gate import Gate
 from runtime.work import Ending, Outcome, RunFailed
 
@@ -84,6 +85,8 @@ class RunContext:
         finally:
             # A Python agent's thread can outlive its run, and must find the gate shut.
             stopped, self._stopped = self._stopped, _LOST
+        if checkouts.has_repository(self.job.kit.tools) and not (stopped and stopped.wanted):
+            await checkouts.remove(self.job.run.id)
         if stopped is None:
             return outcome
         state = values.clean(self._state()) if stopped.wanted else None

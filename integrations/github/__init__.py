@@ -2,8 +2,10 @@
 
 from integrations import rest
 from integrations.base import Integration, Link, Secret
+from integrations.checkouts.tools import tools_on
 from integrations.events import WEBHOOK_SECRET
 from integrations.github import client, events, issues, runs, tools
+from integrations.github.forge import GitHubForge
 from integrations.payloads import text
 
 
@@ -17,7 +19,7 @@ class GitHub(Integration):
         Secret(WEBHOOK_SECRET, "Webhook secret", "The same text as in the webhook's Secret field."),
     )
     sources = (issues.GitHubIssues(),)
-    tools = (tools.OpenIssue(), tools.AddLabels(), tools.Comment(), tools.ReadJobLog())
+    tools = (tools.OpenIssue(), tools.AddLabels(), tools.Comment(), tools.ReadJobLog(), *tools_on(GitHubForge()))
     webhook = events.GitHubWebhook()
     events = (events.IssueOpened(), events.PullRequestOpened(), events.CommentCreated(), runs.WorkflowRun())
 

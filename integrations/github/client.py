@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 from basics.documents import Document
 from integrations import outbound, payloads, rest
 from integrations.base import Link, WebAddress
+from integrations.checkouts.forge import GitFolder, GitUrl
 from integrations.errors import NotApplied, ServiceError, Throttled
 
 PER_PAGE = 100
@@ -42,6 +43,8 @@ class GitHubConfig(Document):
     base_url: WebAddress = Field(
         default="https://api.github.com", title="Base URL", description="For Enterprise Server, it ends in /api/v3."
     )
+    git_url: GitUrl = None
+    git_folder: GitFolder = ""
 
 
 def repository_url(link: Link, repository: str, path: str = "", **query: Any) -> httpx2.URL:

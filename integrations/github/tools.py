@@ -17,7 +17,6 @@ from integrations.tools import Call, Tool, ToolResult
 MAX_BODY = 65_000
 LOG_CHARACTERS = 30_000
 
-_MENTION = re.compile(r"(?<![A-Za-z0-9])(?:@|&#0*64;|&#[xX]0*40;|&commat;)(?=[\w&])")
 _LOG_NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z |\x1b\[[\d;]*[A-Za-z]", re.MULTILINE)
 
 
@@ -39,7 +38,7 @@ class _RepositoryTool(Tool):
         return client.repository_url(link, arguments.repository, path, **query)
 
     def escape(self, argument: str, text: str) -> str:
-        return _MENTION.sub("@\N{ZERO WIDTH SPACE}", text) if argument in ("title", "body") else text
+        return payloads.without_mentions(text) if argument in ("title", "body") else text
 
     def written(self, arguments: InRepository, call: Call, name: str) -> str:
         """Only the grant's own words mention anyone: an agent may be quoting a record."""

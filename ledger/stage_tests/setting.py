@@ -129,6 +129,7 @@ def _require_harmless(revision: AgentRevision) -> None:
         if tool.reaches_person:
             raise Invalid(f"{cannot} its tool {grant.called} reaches a person.")
         # What a tool needs that only its server can describe is not known yet. The gate then simulates it.
-        by_default = grant.approval is None and tool.needs_approval and tool.argument_names() is not None
+        needs_approval = tool.needs_approval_with(grant.arguments)
+        by_default = grant.approval is None and needs_approval and tool.argument_names() is not None
         if grant.approval or by_default:
             raise Invalid(f"{cannot} its tool {grant.called} waits for a person's approval.")

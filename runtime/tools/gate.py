@@ -14,6 +14,8 @@ from django.utils import timezone
 from accounts import engine
 from basics import paths, values
 from basics.errors import Invalid
+from integrations.checkouts.checkout import Checkout
+from integrations.checkouts.tools import Shell
 from integrations.errors import NotApplied, OutcomeUnknown, Rejected, ServiceError, Throttled, Unreachable
 from integrations.tools import Call, ToolResult
 from runtime import journal, pacing
@@ -21,6 +23,7 @@ from runtime.journal import Asker, Write
 from runtime.models import Approval, Effect, TraceStep
 from runtime.threads import DATABASE_AWAY
 from runtime.tools import grants
+from runtime.tools.checkouts import Workspace
 from runtime.tools.grants import GrantedTool
 from runtime.tools.kit import Declined, Offer, Subject, ToolError
 from runtime.work import Ending, Outcome, WantedCall
@@ -42,11 +45,14 @@ class _Plan:
     arguments: dict[str, Any]
     parsed: Any
     write: Write | None
+    checkout: Checkout | None = None
+    files: tuple[str, ...] = ()
+    """The state of the checkout, for a command. On other files it is another write, and needs another approval."""
 
     @property
     def wanted(self) -> WantedCall:
         grant, shown = self.granted.grant, self.granted.link.redact(self.arguments)
-        digest = journal.digest([self.subject.id, grant.connection, grant.tool, self.arguments])
+        digest = journal.digest([self.subject.id, grant.connection, grant.tool, self.arguments, *self.files])
         return WantedCall(digest, grant.connection, grant.tool, shown)
 
 
@@ -66,6 +72,7 @@ class Gate:
         for name in self._kit.outputs:
             self._granted.pop(name, None)
         self._one_at_a_time = asyncio.Lock()
+        self._workspace = Workspace(context)
         self._matched: set[UUID] | None = None if context.resume_state else set()
 
     @property
@@ -109,10 +116,35 @@ class Gate:
                     step.kind, step.response = TraceStep.Kind.SIMULATED, _described(plan)
                     return step.response
                 try:
-                    step.response = await self._carry_out(plan, step)
+                    step.response = await self._carry_out(await self._in_checkout(plan), step)
                 except ServiceError as error:
                     raise await self._failure(granted, error) from None
                 return step.response
+
+    async def checkout(self) -> Checkout:
+        """The run's own, for an output. It fails as a call of the Repository tool would."""
+        if (granted := self._workspace.repository) is None:
+            raise ToolError("This needs the Repository tool, which the agent does not have.")
+        try:
+            return await self._workspace.checkout(self._known(self._kit.subjects[0]))
+        except OutcomeUnknown as error:
+            raise await self._failure(granted, Unreachable(str(error))) from None
+        except ServiceError as error:
+            raise await self._failure(granted, error) from None
+
+    async def _in_checkout(self, plan: _Plan) -> _Plan:
+        """Before the intent is recorded, so that a slow fetch leaves no write in doubt."""
+        if not plan.granted.tool.needs_checkout:
+            return plan
+        checkout, write = await self.checkout(), plan.write
+        if not (write and isinstance(plan.granted.tool, Shell)):
+            return replace(plan, checkout=checkout)
+        files = await checkout.snapshot()
+        write = write if write.key_values else replace(write, identity=[*write.identity, files])
+        return replace(plan, checkout=checkout, write=write, files=(files,))
+
+    def _known(self, subject: Subject | None) -> dict[str, Any]:
+        return {**self._kit.values, **(vars(subject) if subject else {})}
 
     async def _resolved(self, name: str) -> GrantedTool:
         granted = self._granted[name]
@@ -132,8 +164,7 @@ class Gate:
             chosen, subjects = values.clean(dict(given)), self._kit.subjects
             item_key = str(chosen.pop("item_key", "")) if self._kit.is_batch else subjects[0].key
             subject = next((each for each in subjects if each.key == item_key), None)
-            known = {**self._kit.values, **(vars(subject) if subject else {})}
-            arguments = chosen | grants.fixed_arguments(grant, tool, known)
+            arguments = chosen | grants.fixed_arguments(grant, tool, self._known(subject))
             parsed = tool.read(arguments)
         except grants.Unfilled as missing:
             raise ToolError(f"The arguments need {missing}, which the item does not have.") from None
@@ -172,7 +203,7 @@ class Gate:
         if (simulation := self._kit.simulation) is None:
             return False
         grant, tool = plan.granted.grant, plan.granted.tool
-        involves_a_person = grant.approval or tool.needs_approval or tool.reaches_person
+        involves_a_person = grant.approval or plan.granted.needs_approval or tool.reaches_person
         return bool(plan.write or involves_a_person or grant.connection in simulation.also_reads_of)
 
     async def _carry_out(self, plan: _Plan, step: TraceStep) -> Any:
@@ -213,9 +244,9 @@ class Gate:
         return clearance
 
     def _require_approval(self, plan: _Plan) -> None:
-        grant, tool = plan.granted.grant, plan.granted.tool
-        waived = grant.approval is False and tool.needs_approval and engine.current().allow_unattended
-        if not (grant.approval or tool.needs_approval) or waived:
+        grant, by_default = plan.granted.grant, plan.granted.needs_approval
+        waived = grant.approval is False and by_default and engine.current().allow_unattended
+        if not (grant.approval or by_default) or waived:
             return
         wanted = plan.wanted
         approval = Approval.objects.filter(run_id=self._run.id, digest=wanted.digest).last()
@@ -228,7 +259,7 @@ class Gate:
     async def _send(self, plan: _Plan, clearance: _Clearance, asked_at: float) -> Any:
         effect, link, grant = clearance.effect, plan.granted.link, plan.granted.grant
         key, fixed = effect.key if effect else "", frozenset(grant.arguments)
-        call = Call(self._run.application_id, plan.subject.data, key, grant.idempotency_header, fixed=fixed)
+        call = Call(self._run.application_id, plan.subject.data, key, grant.idempotency_header, fixed, plan.checkout)
         try:
             if time.monotonic() - asked_at > self._context.job.lease_seconds / 2:
                 # After such a stall the run may have been reaped, and a person told that this never happened.

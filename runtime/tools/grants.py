@@ -49,6 +49,11 @@ class GrantedTool:
     tool: Tool
     link: Link
 
+    @property
+    def needs_approval(self) -> bool:
+        """By default, whatever the grant's `approval` says."""
+        return self.tool.needs_approval_with(self.grant.arguments)
+
 
 class Unfilled(LookupError):
     """A placeholder names a value that the item lacks."""
@@ -109,6 +114,12 @@ def _fill(value: Any, known: Mapping[str, Any], escape: Callable[[str], str]) ->
     return PLACEHOLDER.sub(as_text, value)
 
 
+def tool_of(grant: ToolGrant, application_id: UUID) -> Tool:
+    """For a grant that has no `problems`."""
+    connection = Connection.objects.get(application_id=application_id, slug=grant.connection)
+    return registry.integration(connection.integration_id).tool(grant.tool)
+
+
 def problems(
     grant: ToolGrant, application_id: UUID, *, values: Mapping[str, str] | None = None, whole: bool = False
 ) -> Iterator[tuple[str, str]]:
@@ -122,12 +133,15 @@ def problems(
     except Invalid as unknown:
         yield "tool", unknown.message
         return
+    if whole and tool.needs_checkout:
+        yield "tool", f"Only an agent can use {tool.id}, because it works in the checkout of that agent's run."
+        return
     for name in dict.fromkeys(placeholders(grant.arguments)):
         if name.partition(".")[0] not in ITEM_VALUES and name not in (values or {}):
             yield "arguments", f"{{{{{name}}}}} has no value. An item's values are written {{{{data.{name}}}}}."
     if grant.idempotency_header and not tool.takes_idempotency_header:
         yield "idempotencyHeader", f"{tool.id} cannot send one."
-    if grant.approval is False and tool.needs_approval and not engine.current().allow_unattended:
+    if grant.approval is False and tool.needs_approval_with(grant.arguments) and not engine.current().allow_unattended:
         yield "approval", "This can be turned off only once the operator has set allowUnattended."
     if (names := tool.argument_names()) is not None:
         yield from _argument_problems(grant, tool, names, whole)

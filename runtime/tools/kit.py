@@ -42,6 +42,8 @@ class Kit:
     simulation: Simulation | None = None
     outputs: Mapping[str, "Output"] = field(default_factory=dict)
     """By name. They hide any granted tool of the same name."""
+    commit: str = ""
+    """What a CI signal names. The run's checkout is of this, and not of the default branch."""
 
 
 NO_TOOLS = Kit()

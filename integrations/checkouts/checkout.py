@@ -1,0 +1,117 @@
+"""One run's checkout, from fetching it to the pull request that it becomes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from subprocess import CalledProcessError
+from typing import Self
+
+from basics.documents import Document
+from integrations import payloads
+from integrations.base import Link
+from integrations.checkouts import processes, sandbox
+from integrations.checkouts.forge import Forge, Hosted, Proposal
+from integrations.checkouts.git import Git, Remote, remote_of
+from integrations.checkouts.place import Place
+from integrations.errors import NotApplied
+from integrations.tools import ToolResult, in_thread
+
+HISTORY = 50
+SETUP_SECONDS = 900
+BRANCH_PREFIX = "automation/"
+
+
+class Facts(Document):
+    """What a run that waited for an approval needs to take up its checkout again."""
+
+    hosted: Hosted
+    commit: str
+    setup_failure: str = ""
+
+
+class Checkout:
+    def __init__(self, place: Place, forge: Forge, link: Link, facts: Facts) -> None:
+        self.place, self.facts, self.git = place, facts, Git(place, link)
+        self._forge, self._link = forge, link
+        self._sandbox_works = False
+
+    @classmethod
+    async def fresh(
+        cls,
+        place: Place,
+        forge: Forge,
+        link: Link,
+        *,
+        repository: str = "",
+        commit: str = "",
+        setup: Sequence[str] = (),
+    ) -> Self:
+        """`setup` has the network, so it runs now, before the agent can change what it would run."""
+        hosted = await forge.look_up(link, repository)
+        if not hosted.default_branch:
+            raise NotApplied(f"The repository {hosted.name} has no default branch yet.")
+        remote, git = await remote_of(link, hosted.clone_url, forge.git_user(link)), Git(place, link)
+        await in_thread(place.make)
+        await git.start()
+        wanted = f"{commit or f'refs/heads/{hosted.default_branch}'}:refs/base"
+        only = f"--depth={HISTORY}", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"
+        await git("fetch", "--quiet", *only, "--", remote.address, wanted, remote=remote)
+        await git("checkout", "--quiet", "--detach", "refs/base")
+        commit = (await git("rev-parse", "HEAD")).output.strip()
+        facts = Facts(hosted=hosted, commit=commit, setup_failure=await _set_up(place, setup))
+        place.facts.write_text(facts.model_dump_json())
+        return cls(place, forge, link, facts)
+
+    @classmethod
+    def kept(cls, place: Place, forge: Forge, link: Link) -> Self | None:
+        if not place.facts.exists():
+            return None
+        return cls(place, forge, link, Facts.model_validate_json(place.facts.read_text()))
+
+    async def shell(self, command: str, *, seconds: int, network: bool) -> processes.Ran:
+        if not self._sandbox_works and (problem := await sandbox.why_unavailable(self.place)):
+            raise NotApplied(problem)
+        self._sandbox_works = True
+        return await sandbox.run(self.place, command, seconds=seconds, network=network)
+
+    async def snapshot(self) -> str:
+        """Bring git's index up to date with the files, and return the id of their tree.
+
+        Listing, searching and comparing then read the index, in which a symlink is only text.
+        """
+        try:
+            await in_thread(self.place.remove_inner_repositories)
+        except CalledProcessError:
+            raise NotApplied("The checkout holds a folder that cannot be read.") from None
+        await self.git("add", "--all")
+        return (await self.git("write-tree")).output.strip()
+
+    async def open_pull_request(self, title: str, body: str, *, key: str) -> ToolResult:
+        """The caller journals this under `key`. Afterwards the files are as fetched, ready for another change."""
+        hosted, base, tree = self.facts.hosted, self.facts.commit, await self.snapshot()
+        if tree == (await self.git("rev-parse", f"{base}^{{tree}}")).output.strip():
+            raise NotApplied("The checkout has no changes, so there is nothing to open a pull request for.")
+        branch = f"{BRANCH_PREFIX}{self.place.run_id}-{key[:6]}"
+        title = payloads.without_mentions(" ".join(title.split()))
+        commit = (await self.git("commit-tree", tree, "-p", base, "-m", title)).output.strip()
+        remote = await self._remote()
+        await self.git("push", "--quiet", "--", remote.address, f"+{commit}:refs/heads/{branch}", remote=remote)
+        proposal = Proposal(title, payloads.without_mentions(body), branch)
+        number, url = await self._forge.propose(self._link, hosted, proposal)
+        with suppress(NotApplied):  # The request is open, whatever becomes of the files.
+            await self.git("read-tree", "--reset", "-u", base)
+        return ToolResult(self._link.redact({"number": number, "url": url, "branch": branch}), self._link.redact(url))
+
+    async def _remote(self) -> Remote:
+        return await remote_of(self._link, self.facts.hosted.clone_url, self._forge.git_user(self._link))
+
+
+async def _set_up(place: Place, commands: Sequence[str]) -> str:
+    """What went wrong, if anything. The run goes on, as a broken install may be the very thing to mend."""
+    if commands and (problem := await sandbox.why_unavailable(place)):
+        return problem
+    for command in commands:
+        ran = await sandbox.run(place, command, seconds=SETUP_SECONDS, network=True)
+        if ran.exit_code != 0:
+            how = f"did not end in {SETUP_SECONDS} seconds" if ran.exit_code is None else f"exited with {ran.exit_code}"
+            return f"The setup command {how}.\n{ran.output[-3000:]}"
+    return ""

@@ -1,0 +1,69 @@
+"""Where a run's checkout is kept. Git's own folder lies beside the files, where nothing of the agent's can write."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+
+from django.conf import settings
+
+
+def _root() -> Path:
+    return Path(settings.STAGEWRIGHT_HOME).resolve() / "checkouts"
+
+
+def run_ids() -> list[UUID]:
+    """The runs that have a checkout on this machine."""
+    return [UUID(folder.name) for folder in _root().glob("????????-????-????-????-????????????")]
+
+
+@dataclass(frozen=True)
+class Place:
+    run_id: UUID
+
+    @property
+    def folder(self) -> Path:
+        return _root() / str(self.run_id)
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def git(self) -> Path:
+        return self.folder / "git"
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "home"
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "tmp"
+
+    @property
+    def facts(self) -> Path:
+        """Written last, so a checkout that has this file is whole."""
+        return self.folder / "facts.json"
+
+    def make(self) -> None:
+        self.remove()
+        _root().mkdir(mode=0o700, exist_ok=True)
+        for folder in self.folder, self.tree, self.home, self.scratch:
+            folder.mkdir(mode=0o700)
+
+    def remove(self) -> None:
+        """With the system's programs, which no depth of folders and no read-only cache can stop."""
+        if self.folder.exists():
+            subprocess.run(["chmod", "-R", "u+rwX", self.folder], capture_output=True, check=False)
+            subprocess.run(["rm", "-rf", self.folder], capture_output=True, check=False)
+
+    def remove_inner_repositories(self) -> None:
+        """Git would obey the settings of a repository that a command made, and they can name programs to run."""
+        subprocess.run(["chmod", "-R", "u+rwX", self.tree], capture_output=True, check=True)
+        inner = ["-mindepth", "2", "-iname", ".git", "-prune", "-exec", "rm", "-rf", "{}", "+"]
+        subprocess.run(["find", self.tree, *inner], capture_output=True, check=True)
+
+    def unnamed(self, text: str) -> str:
+        """A program's message without this machine's paths."""
+        return text.replace(f"{self.tree}/", "").replace(str(self.folder), "the checkout").strip()

@@ -1,0 +1,64 @@
+"""Running a program so that neither its output nor its children can outgrow the call."""
+
+import asyncio
+import os
+import signal
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+MOST_BYTES = 24_000
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit_code: int | None
+    """None when the time limit ended it."""
+    output: str
+    errors: str
+    cut_short: bool
+
+
+class _Ends:
+    """The start and the end of a stream, which is where a log says what ran and how that went."""
+
+    def __init__(self) -> None:
+        self._kept, self.left_out = bytearray(), 0
+
+    async def read(self, stream: asyncio.StreamReader | None) -> None:
+        while stream and (chunk := await stream.read(65_536)):
+            self._kept += chunk
+            if (excess := len(self._kept) - MOST_BYTES) > 0:
+                del self._kept[MOST_BYTES // 2 : MOST_BYTES // 2 + excess]
+                self.left_out += excess
+
+    def __str__(self) -> str:
+        gap = f"\n[{self.left_out:,} bytes are left out]\n".encode() if self.left_out else b""
+        return (self._kept[: MOST_BYTES // 2] + gap + self._kept[MOST_BYTES // 2 :]).decode(errors="replace")
+
+
+async def run(
+    command: Sequence[str | Path], *, folder: Path, environment: Mapping[str, str], seconds: float, merged: bool = False
+) -> Ran:
+    """It inherits no environment and no terminal. `merged` puts its errors into its output, as a terminal would."""
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        cwd=folder,
+        env=environment,
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=STDOUT if merged else PIPE,
+        start_new_session=True,
+    )
+    output, errors = _Ends(), _Ends()
+    ended = asyncio.gather(output.read(process.stdout), errors.read(process.stderr), process.wait())
+    try:
+        in_time, _ = await asyncio.wait([ended], timeout=seconds)
+    finally:
+        if not ended.done():
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        await ended
+    return Ran(process.returncode if in_time else None, str(output), str(errors), bool(output.left_out))

@@ -1,0 +1,63 @@
+"""Bubblewrap: a command sees the system's programs and its checkout, and nothing else of the machine."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from django.conf import settings
+
+from integrations.checkouts import processes
+from integrations.checkouts.place import Place
+from integrations.errors import NotApplied
+
+PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_FOR_PROGRAMS = ("alternatives", "ld.so.cache", "ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust")
+_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
+_ENVIRONMENT = {
+    "PATH": "/home/agent/.local/bin:/usr/local/bin:/usr/bin:/bin",
+    "HOME": "/home/agent",
+    "LANG": "C.UTF-8",
+    "CI": "true",
+}
+_NO_SANDBOX = "The Shell tool is refused, because this worker has no sandbox."
+
+
+async def why_unavailable(place: Place) -> str:
+    """Tried rather than looked for: many containers have the program and forbid it its namespaces."""
+    try:
+        ran = await run(place, "true", seconds=60, network=False)
+    except NotApplied as missing:
+        return str(missing)
+    return "" if ran.exit_code == 0 else f"{_NO_SANDBOX} Bubblewrap cannot start here: {place.unnamed(ran.output)}"
+
+
+async def run(place: Place, command: str, *, seconds: int, network: bool) -> processes.Ran:
+    """Whatever the command starts ends with it, as all are in a process namespace of their own."""
+    if not (bubblewrap := shutil.which("bwrap")):
+        raise NotApplied(f"{_NO_SANDBOX} The operator must install bubblewrap, which needs Linux.")
+    line: list[str | Path] = [bubblewrap, "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
+    line += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", *(["--share-net"] if network else [])]
+    for folder in PROGRAMS:
+        line += ["--ro-bind-try", folder, folder]
+    for name in _FOR_PROGRAMS + (_FOR_NETWORK if network else ()):
+        line += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+    line += ["--proc", "/proc", "--dev", "/dev", "--bind", place.scratch, "/tmp", "--bind", place.home, "/home/agent"]
+    for own in _own_folders():
+        line += ["--tmpfs", own]
+    line += ["--bind", place.tree, "/checkout", "--ro-bind", place.git, "/checkout/.git", "--remount-ro", "/"]
+    line += ["--chdir", "/checkout", "--", "/bin/sh", "-c", "--", command]
+    return await processes.run(line, folder=place.folder, environment=_ENVIRONMENT, seconds=seconds, merged=True)
+
+
+def _own_folders() -> Iterator[Path]:
+    """Stagewright's files, where they are installed among the system's programs, under every name that they have."""
+    own = [settings.BASE_DIR, settings.STAGEWRIGHT_HOME, settings.MEDIA_ROOT, "/usr/local/etc"]
+    if sys.prefix != sys.base_prefix:
+        own.append(sys.prefix)
+    if (database := Path(str(settings.DATABASES["default"]["NAME"]))).is_absolute():
+        own.append(database.parent)
+    for folder in (Path(each).resolve() for each in own):
+        for shown in map(Path, PROGRAMS):
+            if folder.is_dir() and folder.is_relative_to(shown.resolve()):
+                yield shown / folder.relative_to(shown.resolve())

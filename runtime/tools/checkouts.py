@@ -1,0 +1,113 @@
+"""Who may grant the tools that work in a checkout, and how a run gets its own and gives it up."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from accounts.access import Actor
+from basics.errors import Invalid
+from integrations.checkouts import place
+from integrations.checkouts.checkout import Checkout
+from integrations.checkouts.place import Place
+from integrations.checkouts.tools import Origin, Repository, Shell
+from integrations.errors import NotApplied
+from integrations.tools import in_thread
+from runtime.models import Run, RunStatus, TraceStep
+from runtime.tools import grants
+from runtime.tools.grants import GrantedTool, ToolGrant
+from runtime.work import Ending, Outcome
+
+if TYPE_CHECKING:
+    from runtime.context import RunContext
+
+LOST = (
+    "The run cannot go on, because its checkout is gone: it was removed while the run waited, or it is on another "
+    "machine. Workers on several machines must share the folder checkouts in STAGEWRIGHT_HOME."
+)
+
+
+def has_repository(tools: Sequence[GrantedTool]) -> bool:
+    return any(isinstance(each.tool, Repository) for each in tools)
+
+
+def require_operator_for_shell(wanted: Sequence[ToolGrant], current: Sequence[ToolGrant], actor: Actor) -> None:
+    """Its repository counts too, since the setup command runs that code with the network.
+
+    The tool is known by its name alone: a revision outlives its connection, whose id can go to another service.
+    """
+    if any(grant.tool == Shell.id for grant in wanted) and any(
+        grant.tool in (Shell.id, Repository.id) and grant not in current for grant in wanted
+    ):
+        actor.require_operator("grant the shell tool, or change it or its repository")
+
+
+def problems(granted: Sequence[ToolGrant], application_id: UUID) -> Iterator[tuple[str, str]]:
+    """What is wrong with an agent's grants taken together. Each has been found right by itself."""
+    tools = [grants.tool_of(grant, application_id) for grant in granted]
+    repositories = [grant for grant, tool in zip(granted, tools, strict=True) if isinstance(tool, Repository)]
+    for index, (grant, tool) in enumerate(zip(granted, tools, strict=True)):
+        if not tool.needs_checkout:
+            continue
+        if not repositories or grant.connection != repositories[0].connection:
+            yield f"tools[{index}].tool", f"{tool.id} needs the tool repository on the same connection."
+        if isinstance(tool, Repository) and grant is not repositories[0]:
+            yield f"tools[{index}].tool", "A run has one checkout, so an agent can have this tool once."
+        if isinstance(tool, Shell) and any(grants.placeholders(grant.arguments)):
+            yield f"tools[{index}].arguments", "A shell takes no placeholders, or a record could write its commands."
+
+
+class Workspace:
+    """Makes the run's checkout when a tool first needs it."""
+
+    def __init__(self, context: "RunContext") -> None:
+        self._context, self._kit, self._place = context, context.job.kit, Place(context.job.run.id)
+        self._checkout: Checkout | None = None
+
+    @property
+    def repository(self) -> GrantedTool | None:
+        return next((each for each in self._kit.tools if isinstance(each.tool, Repository)), None)
+
+    async def checkout(self, known: Mapping[str, Any]) -> Checkout:
+        """`known` fills the placeholders of the Repository tool's grant."""
+        self._checkout = self._checkout or await self._open(known)
+        return self._checkout
+
+    async def _open(self, known: Mapping[str, Any]) -> Checkout:
+        granted = self.repository
+        assert granted and isinstance(granted.tool, Repository)
+        forge = granted.tool.forge
+        # A function has no such state. It begins again from the top after an approval, and so does its checkout.
+        if self._context.resume_state:
+            if kept := Checkout.kept(self._place, forge, granted.link):
+                return kept
+            if await self._context.database(self._was_used):
+                raise self._context.stop(Outcome(Ending.FAILED, detail=LOST))
+        try:
+            fixed = grants.fixed_arguments(granted.grant, granted.tool, known)
+            origin = Origin.parse({name: fixed[name] for name in granted.tool.unoffered if name in fixed})
+            commit = origin.commit or Origin.parse({"commit": self._kit.commit}).commit
+        except grants.Unfilled as missing:
+            raise NotApplied(f"The checkout needs {missing}, which the item does not have.") from None
+        except Invalid as invalid:
+            raise NotApplied(f"The checkout cannot be made. {invalid}") from None
+        shells = (each.grant.arguments for each in self._kit.tools if isinstance(each.tool, Shell))
+        setup = list(dict.fromkeys(filter(None, (shell.get("setupCommand") for shell in shells))))
+        return await Checkout.fresh(
+            self._place, forge, granted.link, repository=origin.repository, commit=commit, setup=setup
+        )
+
+    def _was_used(self) -> bool:
+        names = [each.grant.called for each in self._kit.tools if each.tool.needs_checkout]
+        return TraceStep.objects.filter(run_id=self._place.run_id, name__in=names, error="").exists()
+
+
+async def remove(run_id: UUID) -> None:
+    await in_thread(Place(run_id).remove)
+
+
+def tick() -> None:
+    """Remove what no run will come back to: after a killed worker, or an approval that expired."""
+    if here := place.run_ids():
+        living = Run.objects.filter(id__in=here, status__in=(RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING))
+        for run_id in set(here) - set(living.values_list("id", flat=True)):
+            Place(run_id).remove()
