@@ -177,9 +177,12 @@ class RunContext:
             has_turn = held_until is None
             wait_until = held_until or (turn if turn and turn > timezone.now() else None)
 
-    async def checkpoint(self, then: Callable[[], T]) -> T:
-        """Save the progress so far and do `then`, in one transaction and only while the claim holds."""
-        return (await self._in_database(partial(self._save, 0, then)))[1]
+    async def checkpoint(self, then: Callable[[], T], lock_first: Callable[[], None] | None = None) -> T:
+        """Save the progress so far and do `then`, in one transaction and only while the claim holds.
+
+        `lock_first` takes the locks that come before a run's in the lock order.
+        """
+        return (await self._in_database(partial(self._save, 0, then, lock_first)))[1]
 
     async def _wait(self, until: datetime, why: str) -> None:
         """A wait that would leave the run too little of its time hands it back, so that waiting costs no attempt."""
@@ -207,10 +210,14 @@ class RunContext:
         except DATABASE_AWAY:
             raise self.stop(Outcome(Ending.HANDED_BACK, detail="The database could not be reached.")) from None
 
-    def _save(self, worst_case: int | None, then: Callable[[], T]) -> tuple[Shortfall | None, T]:
+    def _save(
+        self, worst_case: int | None, then: Callable[[], T], lock_first: Callable[[], None] | None = None
+    ) -> tuple[Shortfall | None, T]:
         """Swap the last reservation for the next, so that a crash loses neither trace nor cost."""
         steps = list(self._unsaved)
         with transaction.atomic():
+            if lock_first:
+                lock_first()
             run = runs.lock_held(self.job.run.id, self.token)
             purse = Purse(run.account_ids, timezone.now())
             purse.release(run, self._cost)

@@ -36,6 +36,8 @@ class Request:
     test: bool = False
     find_fault: Callable[[Any], str | None] = _anything_goes
     """Says what is wrong with an answer, so that a model can be asked to repair it."""
+    in_prose: bool = False
+    """A model answers with text, and is shown no schema."""
 
     @property
     def subject(self) -> dict[str, Any]:

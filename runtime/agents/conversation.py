@@ -78,6 +78,10 @@ class Conversation:
         last = self.messages[-1]
         return last.tool_calls if isinstance(last, ModelResponse) else []
 
+    @property
+    def has_called_tools(self) -> bool:
+        return any(isinstance(each, ModelResponse) and each.tool_calls for each in self.messages)
+
     def state(self) -> dict[str, Any]:
         messages = ModelMessagesTypeAdapter.dump_python(self.messages, mode="json")
         return {"messages": messages, "size": self.size, "results": self.results, "repaired": self.repaired}
@@ -92,9 +96,9 @@ class Conversation:
         self.size += len(ModelMessagesTypeAdapter.dump_json(self.messages[-2:]))
         self.unsent, self.results = {"toolResults": self.results}, []
 
-    def send_back(self, text: str, fault: str) -> None:
+    def send_back(self, text: str, fault: str, *, in_prose: bool) -> None:
         # Providers refuse an empty turn.
-        echo, repair = shorten(text.strip(), _LONGEST_ECHO) or "(no answer)", prompts.repair(fault)
+        echo, repair = shorten(text.strip(), _LONGEST_ECHO) or "(no answer)", prompts.repair(fault, in_prose=in_prose)
         self.messages += [ModelResponse([TextPart(echo)]), ModelRequest([UserPromptPart(repair)])]
         self.size += len(f"{echo}{repair}".encode())
         self.unsent, self.repaired = {"user": repair}, True
@@ -128,11 +132,11 @@ class Speaker:
                 conversation.messages.append(response)
                 continue
             try:
-                return self._read(response, request)
+                return self._read(response, request, has_acted=conversation.has_called_tools)
             except RunFailed as fault:
                 if conversation.repaired:
                     raise
-                conversation.send_back(self._text_of(response), str(fault))
+                conversation.send_back(self._text_of(response), str(fault), in_prose=request.in_prose)
         raise RunFailed(f"The model was still calling tools after {MOST_TURNS} turns.")
 
     async def _enclose(self, conversation: Conversation, request: Request, context: Context) -> None:
@@ -156,7 +160,7 @@ class Speaker:
 
     def _begin(self, request: Request, offers: Sequence[Offer]) -> Conversation:
         # Many servers cannot call a tool while they are held to a schema.
-        native = not offers and self._takes_natively(request.result_schema)
+        native = not (offers or request.in_prose) and self._takes_natively(request.result_schema)
         system = prompts.system_prompt(self._instructions, request, with_schema=not native)
         query = prompts.model_query(request)
         tools = [
@@ -212,7 +216,7 @@ class Speaker:
         # A short key is a stand-in such as "none", and hiding that would corrupt an honest answer.
         return self._link.redact(text) if len(self._link.secrets.get("apiKey", "")) >= _SHORTEST_REAL_KEY else text
 
-    def _read(self, response: ModelResponse, request: Request) -> Any:
+    def _read(self, response: ModelResponse, request: Request, *, has_acted: bool) -> Any:
         text, cap = self._text_of(response), self._choice.max_output_tokens
         if response.finish_reason == "length":
             raise RunFailed(f"The answer was cut off at {cap} tokens, the limit set by maxOutputTokens.", text)
@@ -221,6 +225,8 @@ class Speaker:
         if response.tool_calls:
             wanted = shorten(self._link.redact(response.tool_calls[0].tool_name), 100)
             raise RunFailed(f"The model called the tool {wanted}, which it was not granted.", text)
+        if request.in_prose and (text.strip() or has_acted):
+            return text.strip()
         if not text.strip():
             raise RunFailed("The answer was empty.", text)
         try:

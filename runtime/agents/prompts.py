@@ -31,7 +31,8 @@ def user_query(request: Request) -> str:
 
 def model_query(request: Request) -> str:
     # A small model tends to carry on from whatever it read last, so the record must not have the last word.
-    return f"{user_query(request)}\nNow answer with only the JSON object."
+    last_word = "Now do what was asked above." if request.in_prose else "Now answer with only the JSON object."
+    return f"{user_query(request)}\n{last_word}"
 
 
 def quote(tag: str, value: Any) -> str:
@@ -42,6 +43,8 @@ def quote(tag: str, value: Any) -> str:
 
 def system_prompt(instructions: str, request: Request, *, with_schema: bool) -> str:
     """The agent's instructions, followed by how to answer."""
+    if request.in_prose:
+        return f"{instructions}\n\nAct through your tools, then answer with a short account in plain text.".lstrip()
     keys = request.result_schema.get("properties", {})
     lines = ["Answer with one JSON object and nothing else."]
     if request.items is not None and "items" in keys:
@@ -53,11 +56,12 @@ def system_prompt(instructions: str, request: Request, *, with_schema: bool) -> 
     return f"{instructions}\n\n".lstrip() + "\n".join(lines)
 
 
-def repair(fault: str) -> str:
-    return f"That answer cannot be used. {fault}\nAnswer again, with only the JSON object."
+def repair(fault: str, *, in_prose: bool = False) -> str:
+    return f"That answer cannot be used. {fault}\nAnswer again{'' if in_prose else ', with only the JSON object'}."
 
 
 def most_bytes(instructions: str, request: Request) -> int:
     """The size of the first call, at most. The schema counts twice, as a provider may spell it out at more length."""
     system = system_prompt(instructions, request, with_schema=True)
-    return len(f"{system}{model_query(request)}{json.dumps(request.result_schema)}".encode())
+    schema = "" if request.in_prose else json.dumps(request.result_schema)
+    return len(f"{system}{model_query(request)}{schema}".encode())

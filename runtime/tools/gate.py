@@ -243,6 +243,10 @@ class Gate:
             journal.note_use(clearance.effect, asker)
         return clearance
 
+    def require_approval(self, granted: GrantedTool, arguments: dict[str, Any]) -> None:
+        """For an output that stands in for a granted tool, within its checkpoint."""
+        self._require_approval(_Plan(granted, self._kit.subjects[0], arguments, None, None))
+
     def _require_approval(self, plan: _Plan) -> None:
         grant, by_default = plan.granted.grant, plan.granted.needs_approval
         waived = grant.approval is False and by_default and engine.current().allow_unattended
