@@ -110,7 +110,7 @@ class RunStep(models.Model):
 
 
 class Output(models.Model):
-    """One call of an output tool, done or not. It outlives its run, so that its dedup key stays used."""
+    """One call of an output tool, done or not. Its dedup key is in the effect journal, and so outlives it."""
 
     class Kind(models.TextChoices):
         NOTIFY = "notify"
@@ -130,8 +130,11 @@ class Output(models.Model):
         UNKNOWN = "UNKNOWN"
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
-    automation = models.ForeignKey("automations.Automation", models.CASCADE, related_name="outputs", db_index=False)
-    run = models.ForeignKey(BoundRun, models.SET_NULL, null=True, related_name="outputs")
+    automation = models.ForeignKey("automations.Automation", models.CASCADE, related_name="outputs")
+    run = models.ForeignKey(BoundRun, models.CASCADE, related_name="outputs")
+    effect = models.ForeignKey(
+        "runtime.Effect", models.DO_NOTHING, null=True, related_name="+", db_constraint=False, db_index=False
+    )
     kind = models.CharField(max_length=20, choices=Kind)
     status = models.CharField(max_length=10, choices=Status)
     digest = models.CharField(max_length=64, help_text="Of the exact call, by which a replay is known.")
@@ -145,7 +148,6 @@ class Output(models.Model):
 
     class Meta:
         ordering = ["id"]
-        indexes = [models.Index(fields=["automation", "kind", "dedup_key"], name="output_by_key")]
 
 
 class Memory(models.Model):

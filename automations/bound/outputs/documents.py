@@ -1,10 +1,11 @@
 """What an automation's definition says about outputs."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from pydantic import Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel
 
 from accounts.models import Role
 from basics.documents import Document, Slug
@@ -19,6 +20,13 @@ class Caps(Document):
     create_work_item: int = Field(default=0, ge=0, le=1000)
     open_pull_request: int = Field(default=0, ge=0, le=3)
     needs_attention: int = Field(default=1, ge=0, le=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_the_outputs_own_names(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {to_camel(key) if key in cls.model_fields else key: cap for key, cap in given.items()}
 
 
 class Destination(Document):

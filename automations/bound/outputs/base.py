@@ -1,0 +1,225 @@
+"""The way of every output: replay, dedup key, cap and journal, all under the run's claim."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, ClassVar
+
+from django.db import transaction
+from pydantic import ConfigDict, Field, StringConstraints
+
+from automations.bound.models import BoundRun, Output
+from automations.definition import Definition
+from basics import values
+from basics.documents import Document
+from basics.errors import Invalid
+from integrations.errors import NotApplied, OutcomeUnknown, ServiceError
+from integrations.tools import ToolResult
+from runtime import journal
+from runtime.context import RunContext
+from runtime.feeds import Job
+from runtime.models import Effect
+from runtime.tools.gate import WAIT_FOR_TWIN_SECONDS
+from runtime.tools.kit import Declined, Offer, ToolError
+
+Status = Output.Status
+Send = Callable[[], Awaitable[ToolResult]]
+
+COUNTED = (Status.PENDING, Status.DONE, Status.SIMULATED, Status.UNKNOWN)
+"""These use up the cap."""
+
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+DedupKey = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=200),
+    Field(coerce_numbers_to_str=True, description="Names the matter, the same way in every run. It is done only once."),
+]
+
+
+class Arguments(Document):
+    """An agent spells these as it does the outputs' names."""
+
+    model_config = ConfigDict(alias_generator=None)
+
+
+class AlreadyThere(NotApplied):
+    """What the output would make exists, though this automation did not make it."""
+
+
+@dataclass(frozen=True)
+class _Cleared:
+    output: Output
+    send: Send | None = None
+
+
+class OutputTool(ABC):
+    kind: ClassVar[Output.Kind]
+    description: ClassVar[str]
+    arguments: ClassVar[type[Arguments]]
+    is_journalled: ClassVar[bool] = True
+    """False for one that changes only the run's own automation."""
+    is_offered = True
+
+    def __init__(self, run: BoundRun) -> None:
+        self.run, self.automation = run, run.automation
+        self.cap = self.cap_in(self.automation.definition)
+
+    @classmethod
+    def cap_in(cls, definition: Definition) -> int | None:
+        return getattr(definition.outputs, cls.kind, None)
+
+    @property
+    def offer(self) -> Offer | None:
+        if self.cap == 0 or not self.is_offered:
+            return None
+        description = f"{self.description} At most {self.cap} in this run." if self.cap else self.description
+        return Offer(self.kind.value, description, self.arguments.model_json_schema())
+
+    def read(self, given: Mapping[str, Any], job: Job) -> Any:
+        """Raise `Invalid` to reject the call. A dry run gets this far too."""
+        return self.arguments.parse(given)
+
+    @abstractmethod
+    def summary_of(self, arguments: Any) -> str: ...
+
+    def act(self, arguments: Any, output: Output, job: Job) -> ToolResult | Send:
+        """Do it in this transaction, or return the call that does it afterwards. Either may raise `ServiceError`."""
+        return ToolResult({})
+
+    def lock_first(self) -> None:  # noqa: B027
+        """Lock whatever `act` needs that comes before a run in the lock order."""
+
+    def require_approval(self, output: Output, context: RunContext) -> None:  # noqa: B027
+        """Suspend the run, or raise `Declined`."""
+
+    def replayed(self, digest: str) -> Output | None:
+        return self.run.outputs.filter(digest=digest, status__in=(*COUNTED, Status.DUPLICATE)).last()
+
+    async def call(self, arguments: Mapping[str, Any], context: RunContext) -> Any:
+        while True:
+            asked_at = time.monotonic()
+            if cleared := await context.checkpoint(partial(self._clear, arguments, context), self.lock_first):
+                break
+            # Another run is sending one with this key, and may yet fail.
+            await asyncio.sleep(WAIT_FOR_TWIN_SECONDS)
+        output = cleared.output
+        if cleared.send:
+            outcome = await _outcome_of(cleared.send, late=time.monotonic() - asked_at > context.job.lease_seconds / 2)
+            await context.tools.record(partial(_conclude, output, outcome))
+        if output.status in (Status.REJECTED, Status.FAILED):
+            raise ToolError(output.detail)
+        return {"status": str(output.status), **(output.result or {})} | (
+            {"detail": output.detail} if output.detail else {}
+        )
+
+    def _clear(self, given: Mapping[str, Any], context: RunContext) -> _Cleared | None:
+        """The run's row is locked, so its outputs are counted one at a time. None means: ask again."""
+        job, output = context.job, Output(automation=self.automation, run=self.run, kind=self.kind)
+        try:
+            if self.cap == 0:
+                raise Invalid(f"This automation does not allow {self.kind}.")
+            arguments = self.read(given, job)
+        except Invalid as invalid:
+            return _not_done(output, Status.REJECTED, invalid.message)
+        output.arguments, output.dedup_key = arguments.to_json(), getattr(arguments, "dedup_key", None) or ""
+        output.digest = journal.digest([self.kind, output.arguments])
+        output.summary = values.shorten(" ".join(self.summary_of(arguments).split()), 300)
+        follow_journal(self.run)
+        if earlier := self.replayed(output.digest):
+            return _Cleared(earlier)
+
+        write = self._write(output)
+        found = journal.find(write) if self.is_journalled else None
+        if found and found.status == Effect.Status.PENDING:
+            return None
+        made = self.run.outputs.filter(kind=self.kind, status__in=COUNTED)
+        if not journal.may_send(found) or (output.dedup_key and made.filter(dedup_key=output.dedup_key).exists()):
+            return _not_done(output, Status.DUPLICATE, "This dedup_key has been used before, so nothing was done.")
+        if self.cap is not None and made.count() >= self.cap:
+            return _not_done(output, Status.REJECTED, f"This run has reached its cap of {self.cap} for {self.kind}.")
+        if job.kit.simulation:
+            return _not_done(output, Status.SIMULATED, "")
+        try:
+            self.require_approval(output, context)
+        except Declined as declined:
+            return _not_done(output, Status.REJECTED, str(declined))
+        if self.is_journalled:
+            if (effect := journal.intend(write, found, job.run.id)) is None:
+                return None
+            journal.note_use(effect, journal.Asker(job.run.id, self.run.id, job.run.stage_id))
+            output.effect = effect
+        return self._begin(arguments, output, job)
+
+    def _write(self, output: Output) -> journal.Write:
+        # Keyed either way, so that the gate never takes a retry's other write for this one in other words.
+        key = {"dedup_key": output.dedup_key} if output.dedup_key else {"run": str(self.run.id), "call": output.digest}
+        owner = self.automation
+        return journal.Write(owner.application_id, owner.id, self.kind.value, key, output.arguments, key_values=key)
+
+    def _begin(self, arguments: Any, output: Output, job: Job) -> _Cleared:
+        acted: ToolResult | Send | ServiceError
+        try:
+            with transaction.atomic():
+                acted = self.act(arguments, output, job)
+        except ServiceError as error:
+            acted = error
+        if isinstance(acted, ToolResult | ServiceError):
+            _conclude(output, acted)
+            return _Cleared(output)
+        output.status = Status.PENDING
+        output.save()
+        return _Cleared(output, acted)
+
+
+def follow_journal(run: BoundRun) -> None:
+    """The journal has the last word on an output whose worker died, or that a person has settled."""
+    unsure = run.outputs.filter(status__in=(Status.PENDING, Status.UNKNOWN)).select_related("effect")
+    for output in unsure:
+        if (effect := output.effect) and effect.status != output.status:
+            done = effect.status == Effect.Status.SUCCEEDED
+            # It may have failed, and been sent again by another run.
+            status = Status.DONE if done else Status.FAILED if effect.status == Effect.Status.PENDING else effect.status
+            unsure.filter(id=output.id, status=output.status).update(status=status, detail=effect.detail)
+
+
+async def _outcome_of(send: Send, *, late: bool) -> ToolResult | ServiceError:
+    if late:
+        # After such a stall the run may have been reaped, and a person told that this never happened.
+        return NotApplied("The worker stalled before sending it.")
+    try:
+        return await send()
+    except ServiceError as error:
+        return error
+    except Exception as error:
+        # Its text may hold a secret.
+        return OutcomeUnknown(f"Sending it failed unexpectedly ({type(error).__name__}).")
+
+
+@transaction.atomic
+def _conclude(output: Output, outcome: ToolResult | ServiceError) -> None:
+    if isinstance(outcome, ToolResult):
+        output.status, output.result, output.detail = Status.DONE, outcome.value, ""
+        output.url = values.shorten(str(outcome.value.get("url") or ""), 500)
+        if output.effect:
+            journal.succeeded(output.effect, outcome)
+    else:
+        provable = isinstance(outcome, NotApplied)
+        output.status = Status.DUPLICATE if isinstance(outcome, AlreadyThere) else Status.FAILED
+        output.detail = values.shorten(str(outcome), 4000)
+        if not provable:
+            output.status, output.detail = (
+                Status.UNKNOWN,
+                f"It may have happened, so it is not tried again. {output.detail}",
+            )
+        if output.effect:
+            journal.did_not_succeed(output.effect, str(outcome), may_have_landed=not provable)
+    output.save()
+
+
+def _not_done(output: Output, status: Output.Status, detail: str) -> _Cleared:
+    output.status, output.detail = status, values.shorten(detail, 4000)
+    output.save()
+    return _Cleared(output)

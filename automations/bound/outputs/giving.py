@@ -1,0 +1,50 @@
+"""What the feed asks of outputs: to give them to a run, and to say what they came to."""
+
+from dataclasses import dataclass, replace
+
+from automations.bound.models import BoundRun, Output
+from automations.bound.outputs.base import follow_journal
+from automations.bound.outputs.kinds import KINDS, OpenPullRequest
+from runtime.tools import checkouts
+from runtime.tools.kit import Kit
+
+Kind, Status = Output.Kind, Output.Status
+
+
+@dataclass(frozen=True)
+class Summary:
+    acted: bool
+    attention: str
+    """Why the run was flagged, if it was."""
+    in_doubt: str
+    """Which output has no known outcome, if one has not."""
+    undone: str
+    """Why an output failed, if no later one of its kind made up for that."""
+
+
+def equip(kit: Kit, run: BoundRun) -> Kit:
+    """The kit with the run's outputs. A pull-request tool of the agent's own would get round the cap, so it goes."""
+    own = [each for each in kit.tools if each.tool.needs_checkout and each.tool.id == Kind.OPEN_PULL_REQUEST]
+    outputs = [kind(run) for kind in KINDS]
+    for output in outputs:
+        if isinstance(output, OpenPullRequest):
+            output.own_grant = next((each for each in own if each.grant.approval), None)
+            output.is_offered = checkouts.has_repository(kit.tools)
+    tools = [each for each in kit.tools if each not in own]
+    return replace(kit, tools=tools, outputs={each.kind.value: each for each in outputs})
+
+
+def summary(run: BoundRun) -> Summary:
+    """Ask once the step's own run is closed. A dry run's outputs count as done."""
+    follow_journal(run)
+    outputs = list(run.outputs.exclude(kind__in=(Kind.NOOP, Kind.UPDATE_MEMORY)))
+    done = [each for each in outputs if each.status in (Status.DONE, Status.SIMULATED)]
+    flags = [(each.arguments or {})["reason"] for each in done if each.kind == Kind.NEEDS_ATTENTION]
+    doubts = [each for each in outputs if each.status in (Status.UNKNOWN, Status.PENDING)]
+    failed = [each for each in outputs if each.status == Status.FAILED and each.kind not in {one.kind for one in done}]
+    return Summary(
+        acted=bool(done),
+        attention="\n".join(flags),
+        in_doubt=f"Its {doubts[0].kind} has no known outcome. {doubts[0].detail}" if doubts else "",
+        undone=f"Its {failed[-1].kind} failed. {failed[-1].detail}" if failed else "",
+    )
