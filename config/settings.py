@@ -110,7 +110,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "web.pages.shell.context",
             ],
-            "builtins": ["web.pages.filters", "web.pages.parts", "web.pages.work.masking"],
+            "builtins": ["web.pages.filters", "web.pages.parts", "web.pages.work.masking", "web.pages.chains.tags"],
         },
     }
 ]

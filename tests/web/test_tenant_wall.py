@@ -75,6 +75,8 @@ BODIES = {
     "create_trigger": {"kind": "MANUAL"},
     "update_trigger": {"active": False},
     "restore_trigger": {"revisionId": "<revision>"},
+    "import_script": {"id": "script", "version": 1, "agents": []},
+    "place_chain": {"hostSurface": "acfm"},
     "reset_cursor": {"expectedVersion": 0},
     "purge_ledger": {"confirmItems": 1, "reason": "Why"},
     "ignore_item": {"reason": "Why"},

@@ -10,6 +10,7 @@ class Section(NamedTuple):
 
 SECTIONS = (
     Section("automations", "Automations", "conversion_path"),
+    Section("tools", "Tools", "account_tree"),
     Section("inbox", "Inbox", "inbox"),
     Section("agents", "Agents", "smart_toy"),
     Section("connections", "Connections", "cable"),

@@ -5,6 +5,7 @@ from web.pages.site import site
 urlpatterns = [
     path("automations/", include("web.pages.editor.urls")),
     path("automations/", include("web.pages.stage_tests.urls")),
+    path("", include("web.pages.chains.urls")),
     path("", include("web.pages.spend.urls")),
     path("", include("web.pages.effects.urls")),
     path("automations/", include("web.pages.automations.urls")),

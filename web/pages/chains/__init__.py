@@ -1,0 +1,1 @@
+"""The Tools page, the step editor, Place, and scripts."""

@@ -1,0 +1,205 @@
+"""The step editor's form. It is built from the parts of the automation's editor."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.urls import reverse
+
+from automations.chains import order, reads, verbs
+from automations.chains.documents import Edge
+from automations.definition import Definition
+from automations.models import Automation
+from automations.verbs import Saved
+from basics.errors import Conflict, Invalid
+from web.pages.base import PageRequest
+from web.pages.chains import drawing
+from web.pages.editor import fields, values
+from web.pages.editor.editor import _starting_point
+from web.pages.editor.part import Json, Part
+from web.pages.editor.rows import Pairs, Row, Rows
+from web.pages.editor.steps import Setting
+from web.pages.editor.visit import Visit
+
+FORK = "fork"
+"""The choice that keeps all of a step's saved edges. A script can hold several, though a person can pick only one."""
+
+
+class StepValue(Setting):
+    def questions(self) -> dict[str, forms.Field]:
+        return {"name": fields.text("Setting", placeholder="tone"), "text": values.Literal(label="Value")}
+
+
+class StepValues(Pairs):
+    slug = at = "settings"
+    row = StepValue
+    noun = "setting"
+
+    def saved_rows(self) -> list[Json]:
+        return [row for row in super().saved_rows() if row["name"] != "instruction"]
+
+    def written(self, document: Any) -> Any:
+        for row in self.filled:
+            if row.answer("name") == "instruction":
+                row.complain("name", ["The instruction has a field of its own, above."])
+        return {key: document[key] for key in document.keys() & {"instruction"}} | super().written(document)
+
+
+class Step(Row):
+    body = "chains/step.html"
+    sections = (StepValues,)
+    parent: "Steps"
+    is_empty = False
+
+    def questions(self) -> dict[str, forms.Field]:
+        agents = [("", "Choose an agent"), *((agent.slug, str(agent)) for agent in self.visit.agents)]
+        return {
+            "agentId": fields.Choice("Agent", agents, stored=self.stored.get("agentId")),
+            "name": fields.text("Step name", placeholder="Its agent's id", live=True),
+            "then": fields.Choice("Then run", ()),
+            "settings.instruction": fields.prose("Instruction", placeholder="What this step is to do", rows=2),
+        }
+
+    def shown(self) -> Json:
+        targets = self.parent.saved_targets(self.stored["id"])
+        return super().shown() | {"then": FORK if len(targets) > 1 else next(iter(targets), "")}
+
+    def answered(self, document: Json) -> Json:
+        names, then = self.parent.names, self.fields["then"]
+        choices = [("", "Nothing: it is the last"), *((key, name) for key, name in names.items() if key != self.slug)]
+        if (chosen := self.answer("then")) in (FORK, self.slug):
+            choices.append((chosen, " and ".join(names[key] for key in self.targets)))
+        assert isinstance(then, forms.ChoiceField)
+        then.choices = choices
+        return {key: value for key, value in super().answered(document).items() if key != "then"}
+
+    @property
+    def targets(self) -> list[str]:
+        """The keys of the rows that it leads to."""
+        chosen = self.answer("then")
+        keys = self.parent.saved_targets(self.stored["id"]) if chosen == FORK else [chosen]
+        return [key for key in keys if key in self.parent.names]
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.parent.names[self.slug]
+
+
+class Steps(Rows):
+    slug = at = "bindings"
+    body = "chains/steps.html"
+    row = Step
+    noun = "step"
+
+    def blank_for(self, key: str) -> Json:
+        return {"id": f"step-{key}"}
+
+    def saved_targets(self, step_id: str) -> list[str]:
+        keys = {step["id"]: str(index) for index, step in enumerate(self.stored)}
+        # With no edges at all, a chain is as good as connected in its order.
+        edges = [*map(Edge.parse, self.parent.stored.get("chain", {}).get("edges", ()))] or order.in_line(keys)
+        targets = (edge.target_id for edge in dict.fromkeys(edges) if edge.source_id == step_id)
+        return [keys[target] for target in targets if target in keys]
+
+    @cached_property
+    def rows(self) -> dict[str, Step]:
+        return {row.slug: row for row in self.parts if isinstance(row, Step)}
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        named = {key: row.answer("name") or row.answer("agentId") or "New step" for key, row in self.rows.items()}
+        return reads.told_apart(named)
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        """Between the rows' keys."""
+        return [Edge(source_id=key, target_id=target) for key, row in self.rows.items() for target in row.targets]
+
+
+class InputRow(Row):
+    def questions(self) -> dict[str, forms.Field]:
+        return {
+            "type": fields.Choice("Kind", [("file", "File"), ("folder", "Folder")]),
+            "path": fields.text("Full path", placeholder="/srv/notes/brief.md"),
+        }
+
+
+class Inputs(Rows):
+    slug = at = "inputs"
+    body = "editor/row_list.html"
+    row = InputRow
+    blank = {"type": "file"}
+    noun = "input"
+
+
+class ChainEditor(Part):
+    slug = "chain"
+    body = "chains/editor.html"
+    is_whole = True
+
+    def __init__(self, request: PageRequest, automation: Automation | None = None) -> None:
+        visit = Visit(request, automation)
+        visit.url = reverse("chain-steps", args=[automation.id]) if automation else reverse("chain-new")
+        self.automation = automation
+        self.version, stored = _starting_point(visit) if automation else (0, {"kind": "MANUAL"})
+        super().__init__(visit, stored=_as_chain(stored))
+        self.steps = Steps(self)
+        self.draft: Json = self.written(self.stored)
+        try:
+            self.order, self.obstacle = order.work_out(self.steps.names, self.steps.edges), ""
+        except Invalid as invalid:
+            self.order, self.obstacle = list(self.steps.names), invalid.message
+
+    def questions(self) -> dict[str, forms.Field]:
+        return {} if self.automation else {"displayName": fields.text("Chain name", placeholder="Release notes")}
+
+    def children(self) -> Iterable[Part]:
+        return [self.steps, Inputs(self)] if self.visit.request.actor.is_operator else [self.steps]
+
+    @property
+    def drawing(self) -> drawing.Drawing:
+        there = {agent.slug: str(agent) for agent in self.visit.agents} | {"": "No agent yet"}
+        agents = {key: there.get(row.answer("agentId") or "") for key, row in self.steps.rows.items()}
+        return drawing.draw({key: self.steps.names[key] for key in self.order}, agents, self.steps.edges)
+
+    @property
+    def is_stale(self) -> bool:
+        """Someone has changed what this form edits, and Deploy would undo that."""
+        if self.automation is None or self.visit.data.get("over") == str(self.automation.version):
+            return False
+        now = _as_chain(self.automation.definition.to_json())
+        return any(now.get(key) != self.stored.get(key) for key in ("bindings", "chain", "inputs"))
+
+    def deploy(self) -> Saved | None:
+        """None if it was refused. The form then shows why."""
+        if self.automation is None and not self.draft.get("displayName"):
+            self.complain("displayName", ["Give it a name."])
+        for row in self.steps.rows.values():
+            if not row.answer("agentId"):
+                row.complain("agentId", ["Choose one."])
+        if self.obstacle:
+            self.complain(None, [self.obstacle])
+        if self.has_problems or self.is_stale:
+            return None
+        try:
+            return self._save()
+        except Invalid as invalid:
+            for path, problems in (invalid.fields or {"": [invalid.message]}).items():
+                self.place(path, problems)
+        except Conflict as conflict:
+            self.complain(None, [conflict.message])
+        return None
+
+    def _save(self) -> Saved:
+        request, ids = self.visit.request, {key: row.stored["id"] for key, row in self.steps.rows.items()}
+        changes = {part.at: self.draft.get(part.at, []) for part in self.parts}
+        changes["edges"] = [edge.to_json() for edge in order.in_line(ids[key] for key in self.order)]
+        if self.automation is None:
+            return verbs.create(request.application, self.draft | changes, actor=request.actor)
+        return verbs.deploy(self.automation, changes, actor=request.actor, expected_version=self.automation.version)
+
+
+def _as_chain(stored: Json) -> Json:
+    """Agents that ran side by side get the ids that steps need."""
+    return Definition.parse(stored | {"execution": "SEQUENTIAL"}).settled().to_json()
