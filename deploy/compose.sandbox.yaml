@@ -1,0 +1,8 @@
+# Add this only for the Shell tool: docker compose -f compose.yaml -f compose.sandbox.yaml up -d
+# It loosens the workers' containers so that bubblewrap can make a sandbox in them. They stay without root.
+services:
+  worker:
+    security_opt:
+      - seccomp=unconfined  # To make a user namespace.
+      - apparmor=unconfined  # To mount in it.
+      - systempaths=unconfined  # To mount a fresh /proc.
