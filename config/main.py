@@ -1,5 +1,6 @@
 """The one program behind `manage.py` and the installed `stagewright`."""
 
+import gc
 import os
 import sys
 from io import TextIOWrapper
@@ -19,7 +20,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
     try:
-        django.setup()
+        _set_up()
         execute_from_command_line(sys.argv)
     except KeyboardInterrupt:
         sys.exit(130)
@@ -27,6 +28,14 @@ def main() -> None:
         if "--traceback" in sys.argv:
             raise
         sys.exit(_one_line(error))
+
+
+def _set_up() -> None:
+    """What is imported lives as long as the process, so looking for garbage in it only slows the start and the exit."""
+    gc.disable()
+    django.setup()
+    gc.freeze()
+    gc.enable()
 
 
 def _one_line(error: Exception) -> str:

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "browser" in item.fixturenames)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    """Collections then walk only what the running test has made, and not every library that has been imported."""
+    gc.collect()
+    gc.freeze()
+    return (yield)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as running:
@@ -66,7 +75,7 @@ def make_install(request):
     installs = []
 
     def make(**options):
-        installs.append(Install(*servers, **options))
+        installs.append(Install(*servers, forking=True, **options))
         return installs[-1]
 
     yield make

@@ -1,9 +1,13 @@
 """Settings for the tests. `TEST_DATABASE=postgres` runs them on a private PostgreSQL in place of SQLite."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+
+# conftest.py collects between tests.
+gc.set_threshold(50_000)
 
 ON_POSTGRES = {"sqlite": False, "postgres": True}[os.environ.get("TEST_DATABASE", "sqlite")]
 

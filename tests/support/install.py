@@ -15,16 +15,27 @@ from pathlib import Path
 import psycopg
 import requests
 
+from tests.support.forks import Forks
 from tests.support.servers import free_port, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
+MANAGE = [sys.executable, str(ROOT / "manage.py")]
 DATABASE_FILE = "stagewright.sqlite3"
 PASSWORD = "the-admin-password"
+# Tables are made straight from the models, in a fifth of the time that the migrations take.
 SEED = f"""
 from django.contrib.auth.models import User
 from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
+from django.test import override_settings
 from accounts.tenants import default_application
-call_command("migrate", verbosity=0)
+migrations = MigrationLoader(connection).graph.nodes
+with override_settings(MIGRATION_MODULES=dict.fromkeys(app for app, name in migrations)):
+    call_command("migrate", run_syncdb=True, verbosity=0)
+for migration in migrations:
+    MigrationRecorder(connection).record_applied(*migration)
 default_application()
 User.objects.create_superuser("admin", password={PASSWORD!r})
 """
@@ -33,19 +44,8 @@ User.objects.create_superuser("admin", password={PASSWORD!r})
 class Process:
     """A child in a process group of its own, so that a signal reaches whatever it has started."""
 
-    def __init__(self, command, *, env, log):
-        self.log = log
-        with log.open("w") as output:
-            self._child = subprocess.Popen(
-                command,
-                env=env,
-                cwd=log.parent,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        self.pid = self._child.pid
+    def __init__(self, child, log):
+        self._child, self.log, self.pid = child, log, child.pid
 
     @property
     def alive(self):
@@ -60,7 +60,8 @@ class Process:
 
     def stop(self, timeout=60):
         """Asks it to stop, and returns its exit code."""
-        self._child.terminate()
+        if self.alive:
+            os.kill(self.pid, signal.SIGTERM)
         return self.wait(timeout)
 
     def kill(self):
@@ -89,17 +90,18 @@ class Install:
             install.wait_until(lambda: install.api("GET", "/healthz").status_code == 503)
 
     It starts migrated, with the default Application and the superuser `admin`, unless `migrated=False`.
-    Commands run in `folder`, which is free for the caller's files.
+    Commands run in `folder`, which is free for the caller's files. With `forking=True` they share one start-up.
     """
 
-    def __init__(self, postgres=None, redis=None, *, env=None, migrated=True, program=None):
+    def __init__(self, postgres=None, redis=None, *, env=None, migrated=True, program=None, forking=False):
         self.postgres, self.redis = postgres, redis
-        self.program = program or [sys.executable, str(ROOT / "manage.py")]
+        self.program = program or MANAGE
         self.folder = Path(tempfile.mkdtemp(prefix="stagewright-install-"))
         self.home = self.folder / "home"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes = []
+        self._forking, self._forks = forking, None
         self._token = None
         self._http = requests.Session()
         self._http.trust_env = False
@@ -133,6 +135,8 @@ class Install:
                 process.signal(signal.SIGINT)
                 process.stop()
             process.kill()
+        if self._forks:
+            self._forks.close()
         self._http.close()
         shutil.rmtree(self.folder, ignore_errors=True)
         if self.postgres and self.postgres.answers():
@@ -145,8 +149,13 @@ class Install:
 
     def run(self, *arguments, check=True, timeout=120):
         """Runs a command to its end."""
-        command = [*self.program, *map(str, arguments)]
-        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=timeout)
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = Path(folder, "stdout"), Path(folder, "stderr")
+            process = self._launch(arguments, self.env, *outputs)
+            try:
+                done = subprocess.CompletedProcess(arguments, process.wait(timeout), *map(Path.read_text, outputs))
+            finally:
+                process.kill()
         assert not check or done.returncode == 0, f"{arguments} failed:\n{done.stdout}{done.stderr}"
         return done
 
@@ -159,8 +168,22 @@ class Install:
     def spawn(self, *arguments, env=None):
         """Starts a command and leaves it running."""
         log = self.folder / f"{len(self.processes) + 1}-{arguments[0]}.log"
-        self.processes.append(Process([*self.program, *map(str, arguments)], env=self.env | (env or {}), log=log))
+        self.processes.append(self._launch(arguments, self.env | (env or {}), log, log))
         return self.processes[-1]
+
+    def _launch(self, arguments, env, stdout, stderr):
+        arguments = list(map(str, arguments))
+        # Settings are read on import, so a fork cannot have others than its parent.
+        if self._forking and self.program == MANAGE and env == self.env:
+            self._forks = self._forks or Forks(MANAGE[1], env=env, cwd=self.folder)
+            if env == self._forks.env:
+                return Process(self._forks.start(arguments, stdout, stderr), stdout)
+        with stdout.open("a") as out, stderr.open("a") as err:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            child = subprocess.Popen(
+                [*self.program, *arguments], env=env, cwd=self.folder, start_new_session=True, **streams
+            )
+        return Process(child, stdout)
 
     def start(self, *roles, env=None):
         """Starts `web`, `worker` or `beat` processes together, and returns them once they are all ready."""
