@@ -42,7 +42,8 @@ def apply_file(
         # Problems are gathered a list at a time: those of a later list might only be echoes.
         problems: list[Invalid] = []
         named: dict[str, str] = {}
-        for at, entry in entries:
+        # An automation that feeds another comes after it.
+        for at, entry in sorted(entries, key=lambda each: bool(each[1].get("workItemsTo"))):
             try:
                 name = section.name_of(entry)
                 if named.setdefault(name, at) != at:
