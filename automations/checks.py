@@ -5,6 +5,8 @@ from datetime import timedelta
 
 from pydantic.alias_generators import to_camel
 
+from automations.bound import checks as bound_checks
+from automations.bound.outputs import checks as output_checks
 from automations.definition import Definition
 from automations.events import catalog, decision_model
 from automations.models import Automation
@@ -30,6 +32,8 @@ def check(automation: Automation, new: Definition, old: Definition | None) -> No
         raise Invalid.at("workShape", f"Only a schedule or an event can have one. A {new.kind} runs bound agents.")
     added = [slug for slug in new.bound_agents if not old or slug not in old.bound_agents]
     _check_bound_agents(automation, added, may_be_missing=new.is_chain)
+    bound_checks.check(new, old)
+    output_checks.check(new, automation, old)
     if new.kind == "INTEGRATION_EVENT":
         catalog.check(new, automation.application_id)
     if new.condition and not (old and old.condition):
@@ -61,6 +65,7 @@ def warnings(automation: Automation, given: Definition, old: Definition | None) 
             yield f"{to_camel(name)} was left out, because this schedule does not use it."
     if new.kind == "INTEGRATION_EVENT":
         yield from catalog.warnings(new, automation.application_id)
+    yield from output_checks.warnings(new, automation)
     if new.work_shape and new.bindings:
         yield "Bound agents are not used by an automation that has a work shape."
     if new.work_shape and not new.work_shape.stages:
@@ -68,6 +73,13 @@ def warnings(automation: Automation, given: Definition, old: Definition | None) 
     if new.work_shape:
         yield from people.warnings(automation.application_id, new.work_shape)
     agents = Agent.objects.filter(application=automation.application_id)
+    if not new.work_shape and not new.bindings:
+        yield "No agent is bound to it, so it has nothing to run."
+    if not new.work_shape and new.is_chain:
+        known = set(agents.values_list("slug", flat=True))
+        yield from (
+            f"The agent {slug} is missing, so its step is skipped." for slug in new.bound_agents if slug not in known
+        )
     for agent in agents.filter(slug__in=new.running_agents, deployed=None):
         yield f"The agent {agent.slug} is not deployed."
     if report := new.outcome_digest and new.outcome_digest.report:

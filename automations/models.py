@@ -84,6 +84,13 @@ class Automation(models.Model):
     def is_managed(self) -> bool:
         return self.owner is not None and self.owner.ownership == "MANAGED"
 
+    @property
+    def self_pause_reason(self) -> str:
+        if self.self_paused_at is None:
+            return ""
+        failed = "a fire failed" if self.failures == 1 else f"{self.failures} fires in a row failed"
+        return f"It paused itself after {failed}. The last error: {self.last_error}"
+
 
 class Revision(models.Model):
     """The definition as one change left it."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -77,6 +78,10 @@ def describe_revision(revision: Revision) -> dict[str, Any]:
     }
 
 
+def _alarm(at: datetime | None, reason: str, run_id: UUID | None) -> dict[str, Any] | None:
+    return {"at": to_ms(at), "reason": reason, "runId": run_id and str(run_id)} if at else None
+
+
 def _trigger(health: status.Health) -> dict[str, Any]:
     automation = health.automation
     definition = automation.definition
@@ -101,6 +106,9 @@ def _trigger(health: status.Health) -> dict[str, Any]:
         "nextFireTimes": [to_ms(moment) for moment in health.next_fire_times],
         "managedBy": automation.owner and automation.owner.model_dump(mode="json"),
         "lastFiredAt": to_ms(automation.last_fired_at),
+        "consecutiveFailures": automation.failures,
+        "selfPause": _alarm(automation.self_paused_at, automation.self_pause_reason, automation.failed_run_id),
+        "budgetBlock": _alarm(automation.blocked_at, automation.block_reason, automation.blocked_run_id),
         "createdBy": automation.created_by,
         "createdAt": to_ms(automation.created_at),
         "modifiedAt": to_ms(automation.modified_at),

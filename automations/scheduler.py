@@ -8,7 +8,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from accounts import engine
-from automations import firing
+from automations import firing, slots
+from automations.bound import firing as bound_firing
 from automations.models import Automation, Slot
 from basics.errors import Refusal
 from ledger.models import Pass
@@ -38,7 +39,7 @@ def tick() -> int:
 
 @transaction.atomic
 def _fire_if_due(automation_id: UUID) -> bool:
-    """The slot, the next fire time and the queued pass commit together."""
+    """The slot, the next fire time and the queued pass or runs commit together."""
     now = timezone.now()
     # Whoever holds the row is firing or editing it. If it is still due afterwards, the next tick finds it.
     rows = Automation.objects.select_for_update(no_key=True, skip_locked=True)
@@ -46,13 +47,18 @@ def _fire_if_due(automation_id: UUID) -> bool:
     if automation is None or automation.next_fire_at is None or not (schedule := automation.definition.schedule):
         return False
     due = automation.next_fire_at
-    automation.next_fire_at, automation.fire_error = schedule.next_after(now), ""
+    automation.next_fire_at, automation.fire_error = slots.next_fire(automation.id, automation.definition, now), ""
     automation.save(update_fields=["next_fire_at", "fire_error"])
     if automation.slots.filter(at=due).exists():
         return False
     missed = schedule.count_between(due, now, at_most=MOST_MISSED_COUNTED)
-    started = firing.start(automation, source=Pass.Source.SCHEDULE, actor_name=ACTOR, detail=_catch_up(due, missed))
-    Slot.objects.create(automation=automation, at=due, fired_at=now, missed=missed, pass_id=started.id)
+    slot = Slot(automation=automation, at=due, fired_at=now, missed=missed)
+    if automation.definition.work_shape:
+        detail = _catch_up(due, missed)
+        slot.pass_id = firing.start(automation, source=Pass.Source.SCHEDULE, actor_name=ACTOR, detail=detail).id
+    else:
+        bound_firing.for_slot(automation, due, missed)
+    slot.save()
     automation.slots.filter(fired_at__lt=now - SLOTS_KEPT).delete()
     return True
 

@@ -10,6 +10,8 @@ from django.db.models import F, OuterRef, Subquery, Sum, TextChoices
 from django.utils import timezone
 
 from accounts import engine
+from automations.bound import reads as bound_reads
+from automations.bound.models import BoundRun
 from automations.events import catalog
 from automations.models import Automation, Decision
 from ledger.models import Ledger, Pass, StageTally
@@ -58,6 +60,7 @@ class Health:
     items_stuck: int
     last_event_at: datetime | None = None
     poll_error: str | None = None
+    last_run: BoundRun | None = None
 
     @property
     def status(self) -> Status:
@@ -65,11 +68,16 @@ class Health:
 
     @property
     def reason(self) -> str | None:
+        if self.automation.self_paused_at:
+            return self.automation.self_pause_reason
+        if not self.automation.active and not self.automation.definition.work_shape:
+            return "It fires only when a person asks."
         if not self.automation.active and self.takes_events:
             return "Its events are recorded and ignored, and its items stay where they are."
         if not self.automation.active:
             return "Its schedule does not run, and its items stay where they are."
-        return " ".join(self.problems) or None
+        blocked = self.automation.blocked_at and f"{self.automation.block_reason} Nothing fires until it is resumed."
+        return " ".join(filter(None, [blocked, *self.problems])) or None
 
     @property
     def problems(self) -> list[str]:
@@ -77,6 +85,8 @@ class Health:
         shape = self.automation.definition.work_shape
         if shape and not any(stage.does_work for stage in shape.stages):
             found.append("No stage runs an agent or does anything else.")
+        if not shape and not self.automation.definition.bindings:
+            found.append("No agent is bound to it.")
         found += [f"The agent {slug} is missing." for slug in self.missing_agents]
         found += [f"The agent {slug} is not deployed." for slug in self.undeployed_agents]
         if self.schedule is ScheduleState.OVERDUE:
@@ -98,7 +108,11 @@ class Health:
     def signal(self) -> str:
         """What sets it off, in words."""
         definition = self.automation.definition
-        return definition.schedule.sentence() if definition.schedule else catalog.sentence(definition)
+        if definition.schedule:
+            return definition.schedule.sentence()
+        return {"WEBHOOK": "A call to its secret URL", "MANUAL": "By hand"}.get(definition.kind) or catalog.sentence(
+            definition
+        )
 
     @property
     def is_only_new(self) -> bool:
@@ -176,6 +190,7 @@ def health_of(automations: Iterable[Automation]) -> dict[UUID, Health]:
         row["id"]: {key: row[key] for key in row if key != "id"} for row in map(dict, heard)
     }
 
+    last_runs = bound_reads.last_runs([each.id for each in automations if not each.ledger_id])
     found = {}
     for each in automations:
         wanted = [(each.application_id, slug) for slug in each.definition.running_agents]
@@ -189,6 +204,7 @@ def health_of(automations: Iterable[Automation]) -> dict[UUID, Health]:
             last_scan_at=scanned.get(each.ledger_id),
             items=sum(counts.get((each.ledger_id, state), 0) for state in ItemStatus),
             items_stuck=sum(counts.get((each.ledger_id, state), 0) for state in (ItemStatus.FAILED, ItemStatus.DEAD)),
+            last_run=last_runs.get(each.id),
             **of_events.get(each.id, {}),
         )
     return found

@@ -16,7 +16,8 @@ from django.utils.text import slugify
 
 from accounts.access import Actor
 from accounts.models import Application, Role
-from automations import checks, reads
+from automations import checks, reads, slots
+from automations.bound import stopping
 from automations.chains import inputs
 from automations.definition import Binding, Definition, ManagedBy, writable
 from automations.events import polling
@@ -84,7 +85,9 @@ def pause(automation: Automation, *, actor: Actor, as_owner: bool = False) -> Au
 
 @transaction.atomic
 def resume(automation: Automation, *, actor: Actor, as_owner: bool = False) -> Automation:
+    """It also clears the count of failures and a budget block, which an active automation can have too."""
     lock(automation, actor, as_owner=as_owner)
+    _clear_alarms(automation)
     return _write(automation, automation.definition.model_copy(update={"active": True}), actor)
 
 
@@ -92,6 +95,7 @@ def resume(automation: Automation, *, actor: Actor, as_owner: bool = False) -> A
 def delete(automation: Automation, *, actor: Actor, as_owner: bool = False) -> None:
     """Its items and revisions go with it. History, runs and what they cost are kept."""
     lock(automation, actor, as_owner=as_owner)
+    stopping.stop_all(automation, "Its automation was deleted.")
     Automation.objects.filter(id=automation.id).delete()
     if automation.ledger_id:
         lifecycle.retire(automation.ledger_id)
@@ -119,9 +123,16 @@ def bind(automation: Automation, agent_slug: str, data: Any = None, *, actor: Ac
     if not isinstance(data, dict | None):
         raise Invalid("A binding must be an object.")
     binding = Binding.parse((data or {}) | {"agentId": agent_slug})
-    bindings = {each.agent_id: each for each in automation.definition.bindings} | {agent_slug: binding}
-    _rebind(automation, list(bindings.values()), actor)
-    return binding
+    bindings = list(automation.definition.bindings)
+    places = [place for place, each in enumerate(bindings) if each.agent_id == agent_slug]
+    if len(places) > 1:
+        raise Conflict(f"The agent {agent_slug} is several steps of this chain. Change its bindings as a whole.")
+    place = places[0] if places else len(bindings)
+    bindings[place : place + 1] = [
+        binding.model_copy(update={"id": binding.id or bindings[place].id}) if places else binding
+    ]
+    _rebind(automation, bindings, actor)
+    return automation.definition.bindings[place]
 
 
 @transaction.atomic
@@ -190,8 +201,10 @@ def _write(automation: Automation, new: Definition, actor: Actor, reason: str = 
         windows.keep(automation.ledger_id, new.timezone)
     # Any other edit leaves the time alone: one saved just as a slot comes due must not swallow it.
     if old is None or (new.active, new.schedule) != (old.active, old.schedule):
-        automation.next_fire_at = new.schedule.next_after(now) if new.active and new.schedule else None
+        automation.next_fire_at = slots.next_fire(automation.id, new, now) if new.active else None
         automation.fire_error = ""
+    if old and new.active and not old.active:
+        _clear_alarms(automation)
     automation.slug, automation.display_name = str(new.slug), new.display_name
     automation.kind, automation.active = new.kind, new.active
     automation.definition_text, automation.modified_at = json.dumps(after), now
@@ -215,6 +228,13 @@ def _write(automation: Automation, new: Definition, actor: Actor, reason: str = 
         created_at=now,
     )
     return automation
+
+
+def _clear_alarms(automation: Automation) -> None:
+    cleared = {"failures": 0, "last_error": "", "failed_run_id": None, "self_paused_at": None}
+    cleared |= {"blocked_at": None, "block_reason": "", "blocked_run_id": None}
+    vars(automation).update(cleared)
+    automation.save(update_fields=cleared)
 
 
 def _what_changed(keys: list[str], new: Definition) -> str:

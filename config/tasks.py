@@ -10,6 +10,8 @@ from django.db import connections
 
 from accounts import heartbeats
 from automations import scheduler
+from automations.bound import feed as bound_feed
+from automations.bound.feed import BoundFeed
 from automations.events import keeping, polling, routing
 from automations.telling import health, reports, thresholds
 from cohorts import follow_ups, progress, surveys
@@ -27,7 +29,7 @@ from runtime.feeds import Feed
 from runtime.loop import RunLoop
 from runtime.tools import checkouts
 
-FEEDS: list[Feed] = [StageFeed(), ErrandFeed(), StageTestFeed()]
+FEEDS: list[Feed] = [StageFeed(), ErrandFeed(), StageTestFeed(), BoundFeed()]
 
 ROUTE = Step("Routing events", routing.tick)
 
@@ -40,6 +42,7 @@ TICK_STEPS = [
     Step("Looking after passes", passes.tick),
     Step("Looking after runs", partial(upkeep.tick, FEEDS)),
     Step("Expiring approvals", approvals.tick),
+    Step("Expiring bound runs' approvals", bound_feed.tick, every=10),
     Step("Looking after errands", errand_feed.tick),
     Step("Taking in replies that have been read", replies.tick),
     Step("Expiring questions", ending.tick),

@@ -1,16 +1,21 @@
 """The errands' side of the run loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from accounts import engine
+from accounts.engine import Limits
 from basics import values
 from ledger.book import Book, opened
 from ledger.feed import ACTOR
@@ -30,32 +35,64 @@ REFUSAL_WAIT = timedelta(minutes=5)
 LONGEST_OUTAGE = timedelta(hours=1)
 
 
+@dataclass(frozen=True)
+class _Desk:
+    """The errands of one owner, under its lock. That is a ledger, or else the errand itself."""
+
+    owner_id: UUID
+    errands: QuerySet[Errand]
+    application_id: UUID
+    account_id: UUID | None
+    now: datetime
+    limits: Limits
+    book: Book | None = None
+
+    def charge(self, errand: Errand, run: Run, cost: int, *, runs: int, at: datetime) -> None:
+        if self.book:
+            self.book.charge(None, run, cost, runs=runs, at=at, part=SpendTally.Part(errand.part))
+
+
+@contextmanager
+def _desk_of(owner_id: UUID, *, ring: bool = False) -> Iterator[_Desk]:
+    alone = Errand.objects.filter(id=owner_id, ledger=None)
+    with transaction.atomic():
+        if (errand := alone.select_for_update(no_key=True).first()) and errand.application_id:
+            limits = engine.current().limits
+            yield _Desk(owner_id, alone, errand.application_id, errand.account_id, timezone.now(), limits)
+            return
+        with opened(owner_id, ACTOR, ring=ring) as book:
+            ledger = book.ledger
+            yield _Desk(
+                owner_id, ledger.errands.all(), ledger.application_id, ledger.account_id, book.now, book.limits, book
+            )
+
+
 class ErrandFeed:
     name = FEED
 
     def due(self) -> Sequence[UUID]:
         due = Errand.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
-        return list(dict.fromkeys(due.values_list("ledger_id", flat=True)))
+        return list(dict.fromkeys(ledger_id or own_id for ledger_id, own_id in due.values_list("ledger_id", "id")))
 
     def claim(self, owner_id: UUID, room: int) -> Sequence[Job]:
         """One at a time, so that each locks its own connections and accounts in order. The loop comes straight back."""
-        with opened(owner_id, ACTOR, ring=False) as book:
-            errand = book.ledger.errands.filter(due_at__lte=book.now).order_by("due_at").first()
+        with _desk_of(owner_id) as desk:
+            errand = desk.errands.filter(due_at__lte=desk.now).order_by("due_at").first()
             if errand is None:
                 return []
-            job = _start(book, errand)
+            job = _start(desk, errand)
             errand.save()
             return [job] if job else []
 
     def settle(self, owner_id: UUID, results: Sequence[Result]) -> None:
-        with opened(owner_id, ACTOR, ring=False) as book, runs.closing(results, book.now) as closed:
-            errands = book.ledger.errands.in_bulk([each.run.subject_id for each in closed])
+        with _desk_of(owner_id) as desk, runs.closing(results, desk.now) as closed:
+            errands = desk.errands.in_bulk([each.run.subject_id for each in closed])
             for each in closed:
                 run, errand = each.run, errands[each.run.subject_id]
                 counts = bool(each.outcome) and run.status not in (RunStatus.REFUSED, RunStatus.WAITING)
-                book.charge(None, run, each.cost, runs=int(counts), at=each.at, part=SpendTally.Part(errand.part))
+                desk.charge(errand, run, each.cost, runs=int(counts), at=each.at)
                 if each.outcome and errand.run_id == run.id:
-                    _conclude(book, errand, run, each.outcome)
+                    _conclude(desk, errand, run, each.outcome)
                     errand.save()
 
 
@@ -69,30 +106,30 @@ def tick() -> None:
             approvals.expire(approval)
     undecided = Run.objects.filter(id=OuterRef("run_id"), status=RunStatus.WAITING)
     for errand_id, ledger_id in waiting.exclude(Exists(undecided)).values_list("id", "ledger_id"):
-        with opened(ledger_id, ACTOR) as book:
+        with _desk_of(ledger_id, ring=True) as desk:
             for errand in waiting.exclude(Exists(undecided)).filter(id=errand_id):
                 run = Run.objects.get(id=str(errand.run_id))
                 if run.status == RunStatus.QUEUED:
-                    _put_off(errand, book.now)
+                    _put_off(errand, desk.now)
                 else:
-                    book.charge(None, run, 0, runs=1, at=book.now, part=SpendTally.Part(errand.part))
-                    _end(book, errand, Status.FAILED, run.error)
+                    desk.charge(errand, run, 0, runs=1, at=desk.now)
+                    _end(desk, errand, Status.FAILED, run.error)
                 errand.save()
 
 
-def _start(book: Book, errand: Errand) -> Job | None:
+def _start(desk: _Desk, errand: Errand) -> Job | None:
     resumed = Run.objects.filter(id=errand.run_id, status=RunStatus.QUEUED).first() if errand.run_id else None
-    roster = Roster(errand.agent_application_id or book.ledger.application_id, [errand.agent_slug], book.now)
+    roster = Roster(errand.agent_application_id or desk.application_id, [errand.agent_slug], desk.now)
     try:
         runner = roster.agent(errand.agent_slug, resumed.agent_revision if resumed else None)
         if runner is None:
             raise CannotRun(f"The agent {errand.agent_slug} is missing or not deployed.")
     except CannotRun as error:
         approvals.cancel([errand.run_id], str(error))
-        _refuse(book, errand, str(error))
+        _refuse(desk, errand, str(error))
         return None
 
-    run = resumed or _new_run(book, errand, runner)
+    run = resumed or _new_run(desk, errand, runner)
     request = Request(
         run_id=str(run.id),
         stage_id=errand.stage_id,
@@ -103,27 +140,26 @@ def _start(book: Book, errand: Errand) -> Job | None:
         find_fault=partial(_fault_in, errand.result_schema),
     )
     kit = NO_TOOLS
-    if run.has_tools:
+    if run.has_tools and desk.book:
         subject = Subject(errand.id, errand.key, errand.key, errand.data)
-        kit = Kit(runner.tools, [subject], book.limits.action_type_ceiling, book.shape.parameters)
-    claimed = solo.claim_alone(run, request, kit, runner=runner, roster=roster, limits=book.limits, now=book.now)
+        kit = Kit(runner.tools, [subject], desk.limits.action_type_ceiling, desk.book.shape.parameters)
+    claimed = solo.claim_alone(run, request, kit, runner=runner, roster=roster, limits=desk.limits, now=desk.now)
     if isinstance(claimed, Job):
         errand.status, errand.due_at, errand.run_id, errand.attempts = Status.RUNNING, None, run.id, run.attempt
         return claimed
     if isinstance(claimed, datetime):
         _put_off(errand, claimed)
     else:
-        _refuse(book, errand, claimed.outcome().detail)
+        _refuse(desk, errand, claimed.outcome().detail)
     return None
 
 
-def _new_run(book: Book, errand: Errand, runner: Runner) -> Run:
-    ledger = book.ledger
-    payers = charging.payers(ledger.application_id, ledger.account_id)
+def _new_run(desk: _Desk, errand: Errand, runner: Runner) -> Run:
+    payers = charging.payers(desk.application_id, desk.account_id)
     return Run(
-        application_id=ledger.application_id,
+        application_id=desk.application_id,
         feed=FEED,
-        owner_id=ledger.id,
+        owner_id=desk.owner_id,
         subject_id=errand.id,
         stage_id=errand.stage_id,
         attempt=errand.attempts + 1,
@@ -133,11 +169,11 @@ def _new_run(book: Book, errand: Errand, runner: Runner) -> Run:
         has_tools=errand.with_tools and bool(runner.tools),
         input={"instruction": errand.instruction, "item": {"key": errand.key, "data": errand.data}},
         account_ids=payers.account_ids(runner.account_id, *errand.account_ids),
-        created_at=book.now,
+        created_at=desk.now,
     )
 
 
-def _conclude(book: Book, errand: Errand, run: Run, outcome: Outcome) -> None:
+def _conclude(desk: _Desk, errand: Errand, run: Run, outcome: Outcome) -> None:
     ending, detail = outcome.ending, outcome.detail
     if ending is Ending.ANSWERED and (fault := _fault_in(errand.result_schema, outcome.answer)):
         runs.mark_failed(run, fault)
@@ -147,41 +183,41 @@ def _conclude(book: Book, errand: Errand, run: Run, outcome: Outcome) -> None:
     if ending is Ending.SUSPENDED:
         errand.status = Status.WAITING
     elif in_doubt:
-        _end(book, errand, Status.UNKNOWN, f"Its call of {in_doubt.tool} has no known outcome. {in_doubt.detail}")
+        _end(desk, errand, Status.UNKNOWN, f"Its call of {in_doubt.tool} has no known outcome. {in_doubt.detail}")
     elif ending is Ending.ANSWERED:
         errand.answer = outcome.answer
-        _end(book, errand, Status.ANSWERED)
+        _end(desk, errand, Status.ANSWERED)
     elif ending not in (Ending.FAILED, Ending.LEASE_EXPIRED):
-        _refund(book, errand, outcome)
+        _refund(desk, errand, outcome)
     elif errand.attempts < errand.max_attempts:
-        _put_off(errand, book.now + timedelta(seconds=book.limits.retry_seconds), detail)
+        _put_off(errand, desk.now + timedelta(seconds=desk.limits.retry_seconds), detail)
     else:
-        _end(book, errand, Status.FAILED if ending is Ending.FAILED else Status.UNKNOWN, detail)
+        _end(desk, errand, Status.FAILED if ending is Ending.FAILED else Status.UNKNOWN, detail)
 
 
-def _refund(book: Book, errand: Errand, outcome: Outcome) -> None:
+def _refund(desk: _Desk, errand: Errand, outcome: Outcome) -> None:
     errand.attempts -= 1
     if outcome.ending in (Ending.HANDED_BACK, Ending.THROTTLED):
-        _put_off(errand, outcome.until or book.now, outcome.detail)
-    elif outcome.ending is Ending.UNREACHABLE and book.now < errand.created_at + LONGEST_OUTAGE:
-        _put_off(errand, book.now + REFUSAL_WAIT, outcome.detail)
+        _put_off(errand, outcome.until or desk.now, outcome.detail)
+    elif outcome.ending is Ending.UNREACHABLE and desk.book and desk.now < errand.created_at + LONGEST_OUTAGE:
+        _put_off(errand, desk.now + REFUSAL_WAIT, outcome.detail)
     else:
-        _refuse(book, errand, outcome.detail)
+        _refuse(desk, errand, outcome.detail)
 
 
-def _refuse(book: Book, errand: Errand, reason: str) -> None:
+def _refuse(desk: _Desk, errand: Errand, reason: str) -> None:
     if errand.patient:
-        _put_off(errand, book.now + REFUSAL_WAIT, reason)
+        _put_off(errand, desk.now + REFUSAL_WAIT, reason)
     else:
-        _end(book, errand, Status.REFUSED, reason)
+        _end(desk, errand, Status.REFUSED, reason)
 
 
 def _put_off(errand: Errand, until: datetime, reason: str = "") -> None:
     errand.status, errand.due_at, errand.error = Status.QUEUED, until, reason
 
 
-def _end(book: Book, errand: Errand, status: Errand.Status, error: str = "") -> None:
-    errand.status, errand.due_at, errand.ended_at, errand.error = status, None, book.now, error
+def _end(desk: _Desk, errand: Errand, status: Errand.Status, error: str = "") -> None:
+    errand.status, errand.due_at, errand.ended_at, errand.error = status, None, desk.now, error
 
 
 def _fault_in(schema: Mapping[str, Any], answer: Any) -> str | None:

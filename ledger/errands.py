@@ -1,7 +1,7 @@
 """Errands: one-off runs of an agent, such as a report's note. The asker queues one, and reads its row on a tick."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from basics import values
@@ -9,8 +9,15 @@ from ledger.models import Errand, SpendTally
 from runtime import wake
 
 
+class Payer(NamedTuple):
+    """For an automation that has no ledger. Its errands have no tools, and do not wait out an outage."""
+
+    application_id: UUID
+    account_id: UUID
+
+
 def queue(
-    ledger_id: UUID,
+    payer: UUID | Payer,
     key: str,
     *,
     agent_slug: str,
@@ -27,11 +34,11 @@ def queue(
 ) -> Errand:
     """The same `key` gives the same errand, so asking twice runs it once. It can be part of any transaction.
 
-    `data` reaches the agent quoted, as an item's does, and an answer counts only if it fits `result_schema`.
-    A spent limit or a rejected key ends it `REFUSED`, unless it is `patient`.
+    `payer` is usually a ledger's id. `data` reaches the agent quoted, as an item's does, and an answer counts
+    only if it fits `result_schema`. A spent limit or a rejected key ends it `REFUSED`, unless it is `patient`.
     """
     errand, is_new = Errand.objects.get_or_create(
-        ledger_id=ledger_id,
+        **(payer._asdict() if isinstance(payer, Payer) else {"ledger_id": payer}),
         key=key,
         defaults={
             "agent_slug": agent_slug,

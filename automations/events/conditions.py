@@ -10,7 +10,6 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from automations import reads
 from automations.events import decision_model, keeping
 from automations.models import Decision, StoredEvent
 from basics import values
@@ -69,6 +68,8 @@ def _ask_about(event_id: UUID) -> None:
 
 def _queue(event: StoredEvent, asking: Sequence[Decision]) -> None:
     # They pay in turns, so that one automation's spent limit does not hold up the others.
+    # Bound agents go first: they do not wait out an outage, and neither does an errand without a ledger.
+    asking = sorted(asking, key=lambda each: each.automation.ledger_id is not None)
     payer = asking[asking[0].tries % len(asking)].automation
     if (agent := decision_model.of(payer.tenant_id)) is None:
         for decision in asking:
@@ -77,7 +78,7 @@ def _queue(event: StoredEvent, asking: Sequence[Decision]) -> None:
     named = {f"condition_{number}": each for number, each in enumerate(asking, 1)}
     listed = "\n".join(f"{name}: {each.automation.definition.condition}" for name, each in named.items())
     errand = errands.queue(
-        reads.ledger_of(payer).id,
+        payer.ledger_id or errands.Payer(payer.application_id, payer.account_id),
         f"condition:{new_id()}",
         agent_slug=agent.slug,
         agent_application_id=agent.application_id,
@@ -116,6 +117,10 @@ def _take_answer(decision: Decision, errand: Errand) -> None:
 
 
 def _put_off(decision: Decision, why: str) -> None:
+    """A shape's event waits, so that no record is lost. For bound agents the moment has passed."""
+    if decision.automation.ledger_id is None:
+        decision.decide(Outcome.SKIPPED, f"Its condition could not be checked. {why}")
+        return
     wait = min(FIRST_WAIT * 2 ** min(decision.tries, 10), LONGEST_WAIT)
     decision.step, decision.due_at, decision.errand = Step.TO_ASK, timezone.now() + wait, None
     decision.tries += 1

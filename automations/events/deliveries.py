@@ -60,7 +60,7 @@ def _verified(connection: Connection, webhook: Webhook, delivery: Delivery) -> L
 
 
 def _read(webhook: Webhook, link: Link, delivery: Delivery) -> Receipt:
-    payload = _parsed(delivery.body)
+    payload = parsed(delivery.body)
     try:
         return webhook.read(link, delivery, payload)
     except (Invalid, NotAuthentic):
@@ -71,7 +71,7 @@ def _read(webhook: Webhook, link: Link, delivery: Delivery) -> Receipt:
         raise Invalid("The body is not what this provider sends.") from None
 
 
-def _parsed(body: bytes) -> Any:
+def parsed(body: bytes) -> Any:
     try:
         # Unless told otherwise, GitHub sends its JSON as the one field of a form.
         text = parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body

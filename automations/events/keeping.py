@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
+from automations.bound.models import BoundRun
 from automations.models import Decision, StoredEvent
 from ledger import files
+from ledger.models import Errand
 
 KEPT_FOR = timedelta(days=90)
 ALWAYS_KEPT = 100
@@ -24,12 +27,17 @@ def let_files_go(events: Sequence[StoredEvent]) -> None:
 def prune() -> None:
     cutoff = timezone.now() - KEPT_FOR
     old = Decision.objects.filter(created_at__lt=cutoff).exclude(outcome=Decision.Outcome.WAITING)
+    # A decision takes its runs with it.
+    unseen = Q(status=BoundRun.Status.NEEDS_ATTENTION, acknowledged_at=None, dry_run=False)
+    old = old.exclude(id__in=BoundRun.objects.filter(Q(ended_at=None) | unseen).values("decision"))
     for automation_id in set(old.values_list("automation", flat=True).distinct()):
         newest_first = Decision.objects.filter(automation=automation_id).order_by("-id")
         for last_kept in newest_first.values_list("id", flat=True)[ALWAYS_KEPT - 1 : ALWAYS_KEPT]:
             surplus = old.filter(automation=automation_id, id__lt=last_kept).values_list("id", flat=True)
             while ids := list(surplus[:AT_ONCE]):
                 Decision.objects.filter(id__in=ids).delete()
+    asked = Decision.objects.filter(errand__isnull=False).values("errand")
+    Errand.objects.filter(ledger=None, ended_at__lt=cutoff).exclude(id__in=asked).delete()
     unused = StoredEvent.objects.filter(received_at__lt=cutoff, decisions__isnull=True).defer("data")
     while events := list(unused[:AT_ONCE]):
         with transaction.atomic():

@@ -55,8 +55,9 @@ def tick() -> None:
 
 
 def rehearsal(automation: Automation, by: str) -> tuple[Intake | None, str]:
-    """The latest event of a polled CI signal, not yet saved, and a sentence on it. This calls the service."""
-    event_type = catalog.polled_type_of(automation.definition)
+    """The latest event of a CI signal, not yet saved, and a sentence on it. This calls the service."""
+    definition = automation.definition
+    event_type = catalog.polled_type_of(definition) if definition.work_shape else catalog.type_of(definition)
     if not (event_type and event_type.is_ci_signal):
         return None, ""
     try:

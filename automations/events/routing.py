@@ -1,4 +1,4 @@
-"""Turning the events that wait into items, in sets. Any number of workers may do this at once."""
+"""Turning the events that wait into items or fires, in sets. Any number of workers may do this at once."""
 
 from collections.abc import Sequence
 from uuid import UUID
@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from accounts import engine
 from automations import reads
+from automations.bound import events as bound_events
 from automations.events import conditions, keeping
 from automations.models import Automation, Decision, SeenEvent, StoredEvent
 from basics import bulk
@@ -52,10 +53,18 @@ def tick() -> None:
 
 @transaction.atomic
 def route(automation_id: UUID) -> None:
-    """One set. Its items and its decisions commit together."""
+    """One set. Its items or runs and its decisions commit together."""
     automation = Automation.objects.select_for_update(no_key=True).filter(id=automation_id).first()
     if automation is None or not (taken := _next_set(automation)):
         return
+    if automation.definition.work_shape:
+        _admit(automation, taken)
+    else:
+        bound_events.route(automation, taken)
+    keeping.let_files_go([event for _, event in taken])
+
+
+def _admit(automation: Automation, taken: Sequence[tuple[Decision, StoredEvent]]) -> None:
     with opened(reads.ledger_of(automation).id, ACTOR) as book:
         admitted = []
         for decision, event in _without_repeats(automation, book, taken):
@@ -73,7 +82,6 @@ def route(automation_id: UUID) -> None:
             Automation.objects.filter(id=automation.id).update(last_fired_at=timezone.now())
     columns = ("outcome", "step", "reason", "due_at", "item_id", "pass_id")
     bulk.update([decision for decision, _ in taken], columns)
-    keeping.let_files_go([event for _, event in taken])
 
 
 def _next_set(automation: Automation) -> list[tuple[Decision, StoredEvent]]:

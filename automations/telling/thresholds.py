@@ -13,7 +13,7 @@ from basics import money
 from runtime import alerts
 from runtime.models import Agent, SpendDay, SpendLimit
 from runtime.spend.limits import Standing, standings
-from runtime.spend.periods import utc_day, window
+from runtime.spend.periods import utc_day
 
 
 def tick() -> None:
@@ -29,21 +29,14 @@ def tick() -> None:
     owners = _owners({standing.limit.account_id for standing, _ in crossed})
     for standing, percent in crossed:
         if owner := owners.get(standing.limit.account_id):
-            _tell(standing, percent, *owner, refusing=_is_refusing(standing, now))
+            _tell(standing, percent, *owner, refusing=standing.is_refusing(now))
 
 
 def _crossed(standing: Standing, now: datetime) -> int | None:
     """The highest threshold that is reached."""
     limit = standing.limit
-    spent = max(standing.spent, limit.amount) if _is_refusing(standing, now) else standing.spent
+    spent = max(standing.spent, limit.amount) if standing.is_refusing(now) else standing.spent
     return max((percent for percent in limit.thresholds if spent * 100 >= limit.amount * percent), default=None)
-
-
-def _is_refusing(standing: Standing, now: datetime) -> bool:
-    """An enforced limit stops short of its amount, by up to one call's worst case, so this counts as reaching it."""
-    limit, bounds = standing.limit, window(standing.limit.period, now)
-    in_this_period = limit.refused_at is not None and (bounds is None or limit.refused_at >= bounds[0])
-    return limit.enforced and in_this_period and limit.refused_need > standing.room
 
 
 def _owners(account_ids: set[UUID]) -> dict[UUID, tuple[UUID, str]]:

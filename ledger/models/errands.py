@@ -8,7 +8,10 @@ from ledger.models.ledgers import Ledger
 
 
 class Errand(models.Model):
-    """One run of an agent that works on no item, and is paid for by a ledger. It changes under that ledger's lock."""
+    """One run of an agent that works on no item, and changes under the lock of the ledger that pays for it.
+
+    Without a ledger, it names its payer itself and changes under its own lock.
+    """
 
     class Status(models.TextChoices):
         QUEUED = "QUEUED"
@@ -20,7 +23,9 @@ class Errand(models.Model):
         UNKNOWN = "UNKNOWN", "Stopped with no record of its outcome"
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
-    ledger = models.ForeignKey(Ledger, models.CASCADE, related_name="errands", db_index=False)
+    ledger = models.ForeignKey(Ledger, models.CASCADE, null=True, related_name="errands", db_index=False)
+    application_id = models.UUIDField(null=True)
+    account_id = models.UUIDField(null=True)
     key = models.CharField(max_length=255)
     agent_slug = models.CharField(max_length=64)
     agent_application_id = models.UUIDField(null=True, help_text="Set if the agent may be of another Application.")

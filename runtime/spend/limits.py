@@ -55,6 +55,12 @@ class Standing:
     def reset_order(self) -> float:
         return self.ends_at.timestamp() if self.ends_at else float("inf")
 
+    def is_refusing(self, now: datetime) -> bool:
+        """An enforced limit stops short of its amount, by up to one call's worst case. That counts as reaching it."""
+        limit, bounds = self.limit, window(self.limit.period, now)
+        in_this_period = limit.refused_at is not None and (bounds is None or limit.refused_at >= bounds[0])
+        return limit.enforced and in_this_period and limit.refused_need > self.room
+
     def __str__(self) -> str:
         return f"{self.limit.period.lower()} limit of {money.show(self.limit.amount)} for {self.limit.account.name}"
 

@@ -11,6 +11,8 @@ from accounts import engine
 from accounts.access import Actor
 from accounts.models import Application, Token
 from automations import reads
+from automations.bound import reads as bound_reads
+from automations.bound.models import BoundRun
 from automations.models import Automation
 from basics.errors import Forbidden, Invalid, Missing
 from basics.ids import as_uuid
@@ -89,6 +91,10 @@ class Call:
         return items.find(self.ledger, self.path["item"])
 
     @cached_property
+    def run(self) -> BoundRun:
+        return bound_reads.find_run(self.automation, self.path["boundRun"])
+
+    @cached_property
     def cohort(self) -> Cohort:
         return cohorts.find(self.ledger, self.path["cohort"])
 
@@ -114,6 +120,7 @@ _PATH_NAMES = {
     "network": "application",
     "trigger": "automation",
     "item": "item",
+    "boundRun": "run",
     "cohort": "cohort",
     "connection": "connection",
 }

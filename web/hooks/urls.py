@@ -1,8 +1,9 @@
 from django.urls import path
 
-from web.hooks.views import deliver
+from web.hooks.views import call, deliver
 
 urlpatterns = [
+    path("automations/<uuid:automation>/<slug:secret>", call),
     path("<slug:tenant>/<slug:connection>", deliver, name="hook"),
     # A redirect would lose the delivery.
     path("<slug:tenant>/<slug:connection>/", deliver),

@@ -1,10 +1,13 @@
-"""A connection's webhook URL. The signature is the only credential, so no session or token is looked at."""
+"""Webhook URLs. A signature or the URL's secret is the only credential, so no session or token is looked at."""
+
+from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
+from automations.bound import webhooks
 from automations.events import deliveries
 from automations.events.deliveries import MAX_BODY_BYTES
 from basics.errors import Invalid, Missing
@@ -26,6 +29,22 @@ def deliver(request: HttpRequest, tenant: str, connection: str) -> HttpResponse:
     except Invalid as invalid:
         return _refusal(400, "Bad Request", invalid.message)
     return JsonResponse({"received": len(receipt.events)} if receipt.reply is None else receipt.reply, safe=False)
+
+
+@csrf_exempt
+@require_POST
+def call(request: HttpRequest, automation: UUID, secret: str) -> HttpResponse:
+    try:
+        found = webhooks.find(automation, secret)
+        if (body := _body_of(request)) is None:
+            return _refusal(413, "Content Too Large", "A webhook's body can be at most 25 MB.")
+        payload = deliveries.parsed(body) if body.strip() else {}
+        decision = webhooks.receive(found, payload, request.headers.get("Idempotency-Key", ""))
+    except Missing as missing:
+        return _refusal(404, "Not Found", missing.message)
+    except Invalid as invalid:
+        return _refusal(400, "Bad Request", invalid.message)
+    return JsonResponse({"received": 1, "decisionId": decision.id})
 
 
 def _body_of(request: HttpRequest) -> bytes | None:

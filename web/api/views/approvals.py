@@ -6,6 +6,8 @@ from django.db.models import QuerySet
 from pydantic import Field
 
 from accounts.models import Scope
+from automations.bound import queueing
+from automations.bound import verbs as bound_verbs
 from automations.models import Automation
 from basics.documents import Document
 from basics.errors import Missing
@@ -75,7 +77,9 @@ def decline(call: Call, body: Decision) -> Approval:
 
 
 def _decide(call: Call, body: Decision, *, approved: bool) -> Approval:
-    decided = approvals.decide(_approval(call), approved=approved, reason=body.reason or "", actor=call.actor)
+    approval = _approval(call)
+    decide = bound_verbs.decide if approval.run.feed == queueing.FEED else approvals.decide
+    decided = decide(approval, approved=approved, reason=body.reason or "", actor=call.actor)
     return _describer([decided])(decided)
 
 
@@ -99,7 +103,7 @@ def _describer(listed: Collection[models.Approval]) -> Callable[[models.Approval
         run, item = approval.run, items.get(approval.run.subject_id)
         named: dict[str, Any] = {
             "network_id": approval.application_id,
-            "trigger_id": triggers.get(run.owner_id),
+            "trigger_id": run.owner_id if run.feed == queueing.FEED else triggers.get(run.owner_id),
             "ledger_item_id": item and item.id,
             "item_key": item and item.key,
             "stage_id": run.stage_id,

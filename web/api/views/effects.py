@@ -20,7 +20,7 @@ from web.api.wire import Instant, Page, Paging, paged
 
 class Effect(Document):
     id: UUID
-    ledger_item_id: UUID
+    ledger_item_id: UUID | None
     effect_key: str
     status: models.Effect.Status
     connection: str
@@ -39,7 +39,7 @@ class Effect(Document):
     can_settle: bool
 
     @classmethod
-    def of(cls, effect: models.Effect, item_id: UUID) -> Self:
+    def of(cls, effect: models.Effect, item_id: UUID | None = None) -> Self:
         named: dict[str, Any] = {
             "ledger_item_id": item_id,
             "effect_key": effect.key,

@@ -7,8 +7,12 @@ from pydantic import Field
 
 from accounts.models import Scope
 from automations import firing, reads, verbs
+from automations.bound import verbs as bound_verbs
+from automations.bound import webhooks
 from automations.definition import Binding, Definition, Kind, ManagedBy
+from automations.models import Decision
 from basics.documents import Document
+from basics.errors import Invalid
 from ledger import passes
 from ledger.models import Pass
 from runtime.spend.limits import Budget
@@ -39,6 +43,12 @@ class Snapshot(Definition):
     created_at: Instant
 
 
+class Alarm(Document):
+    at: Instant
+    reason: str
+    run_id: UUID | None
+
+
 class Trigger(Snapshot):
     network_id: UUID
     ledger_id: UUID | None
@@ -49,6 +59,10 @@ class Trigger(Snapshot):
     next_fire_times: list[Instant]
     managed_by: ManagedBy | None
     last_fired_at: Instant | None
+    consecutive_failures: int
+    self_pause: Alarm | None
+    budget_block: Alarm | None
+    webhook_url: str | None = Field(default=None, description="Only when a WEBHOOK is made, by one who may fire it.")
     modified_at: Instant
     warnings: list[str] = Field(default=[], description="Only in the answer to a change.")
 
@@ -68,7 +82,19 @@ class RestoreRequest(Document):
 
 
 class FireRequest(passes.Bounds):
-    sample_payload: Json | None = Field(default=None, description="A sweep takes no notice of it.")
+    sample_payload: Json | None = Field(default=None, description="The event for bound agents. A sweep ignores it.")
+    input: str = Field(default="", description="For bound agents. It takes the place of a chain's inputs.")
+    dry_run: bool = Field(default=False, description="For bound agents. Every output and write is simulated.")
+
+
+class BoundFireResult(Document):
+    swept: bool = False
+    decision_id: UUID
+    decision: Decision.Outcome
+    reason: str | None
+    dry_run: bool
+    run_id: UUID | None = Field(description="The first of runIds.")
+    run_ids: list[UUID]
 
 
 class FireResult(Document):
@@ -92,7 +118,10 @@ def list_triggers(call: Call) -> Annotated[list[Json], list[Trigger]]:
 @operation(Scope.TRIGGERS_WRITE, status=201)
 def create_trigger(call: Call, body: Annotated[Json, CreateTriggerRequest]) -> Annotated[Json, Trigger]:
     """Create an automation"""
-    return _saved(verbs.create(call.application, body, actor=call.actor))
+    saved = verbs.create(call.application, body, actor=call.actor)
+    if saved.automation.kind == "WEBHOOK" and Scope.TRIGGERS_FIRE in call.token.scopes:
+        return _saved(saved) | {"webhookUrl": webhooks.url_of(saved.automation)}
+    return _saved(saved)
 
 
 @operation(Scope.TRIGGERS_READ)
@@ -121,11 +150,13 @@ def delete_trigger(call: Call) -> None:
 
 
 @operation(Scope.TRIGGERS_FIRE)
-def fire_trigger(call: Call, body: FireRequest) -> FireResult:
-    """Run one pass now, even while paused
+def fire_trigger(call: Call, body: FireRequest) -> FireResult | BoundFireResult:
+    """Run one pass or fire the bound agents now, even while paused
 
-    It answers when the pass ends, or after 20 seconds.
+    A pass answers when it ends, or after 20 seconds. Bound agents answer at once, with the decision.
     """
+    if body.dry_run or not call.automation.definition.work_shape:
+        return _fire_bound_agents(call, body)
     bounds = passes.Bounds(**{name: getattr(body, name) for name in passes.Bounds.model_fields})
     swept = passes.wait(firing.fire(call.automation, actor=call.actor, bounds=bounds).id)
     return FireResult(
@@ -138,6 +169,28 @@ def fire_trigger(call: Call, body: FireRequest) -> FireResult:
         dispatched=swept.released,
         bounds=bounds,
     )
+
+
+def _fire_bound_agents(call: Call, body: FireRequest) -> BoundFireResult:
+    if body.stage_ids and not call.automation.definition.work_shape:
+        raise Invalid.at("stageIds", "This automation has no stages.")
+    decision = bound_verbs.fire(
+        call.automation, actor=call.actor, dry_run=body.dry_run, payload=body.sample_payload, input=body.input
+    )
+    return BoundFireResult(
+        decision_id=decision.id,
+        decision=Decision.Outcome(decision.outcome),
+        reason=decision.reason or None,
+        dry_run=body.dry_run,
+        run_id=decision.run_id,
+        run_ids=list(decision.runs.order_by("id").values_list("id", flat=True)),
+    )
+
+
+@operation(Scope.TRIGGERS_WRITE)
+def resume_trigger(call: Call) -> Annotated[Json, Trigger]:
+    """Resume an automation, and clear its count of failures and its budget block"""
+    return _saved(verbs.Saved(verbs.resume(call.automation, actor=call.actor)))
 
 
 @operation(Scope.TRIGGERS_WRITE)

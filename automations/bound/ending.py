@@ -1,0 +1,137 @@
+"""What follows an attempt at a step, and how a run ends. The caller holds the automation's lock."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from accounts import engine
+from automations.bound import alarms, queueing, reads, stopping
+from automations.bound.models import BoundRun, Output, RunStep
+from automations.bound.outputs import giving
+from automations.models import Automation
+from basics import values
+from runtime import journal
+from runtime.models import Effect, TraceStep
+from runtime.work import Ending, Outcome
+
+Status, StepStatus = BoundRun.Status, RunStep.Status
+
+_TO_BE_TRIED_AGAIN = (Ending.HANDED_BACK, Ending.THROTTLED, Ending.LEASE_EXPIRED)
+
+
+def after_attempt(automation: Automation, run: BoundRun, step: RunStep, outcome: Outcome, now: datetime) -> None:
+    ending, detail = outcome.ending, outcome.detail
+    out_of_budget = (
+        f"A run reached its budget. {detail}" if run.account_id and outcome.account_id == run.account_id else ""
+    )
+    if out_of_budget or outcome.overcharge:
+        alarms.block(automation, run, outcome.overcharge or out_of_budget)
+    if ending is Ending.ANSWERED:
+        run.answer = outcome.answer
+    if ending is Ending.SUSPENDED:
+        run.status, run.reason = Status.WAITING, detail
+        run.save()
+        return
+    done = giving.summary(run)
+    if doubt := _doubt(run, may_go_on=ending in _TO_BE_TRIED_AGAIN):
+        _close(step, StepStatus.FAILED, detail or doubt)
+        end(automation, run, Status.NEEDS_ATTENTION, doubt, is_failure=True)
+    elif done.attention:
+        _close(step, StepStatus.SUCCEEDED)
+        end(automation, run, Status.NEEDS_ATTENTION, done.attention)
+    elif ending is Ending.ANSWERED:
+        _close(step, StepStatus.SUCCEEDED)
+        _go_on(automation, run, now)
+    elif out_of_budget:
+        _close(step, StepStatus.SKIPPED, out_of_budget)
+        end(automation, run, _by_what_it_did(run), out_of_budget)
+    elif ending is Ending.OVER_LIMIT:
+        # A limit resets by itself and Admins are told of it, so it is no reason to pause.
+        began = reads.records(run).exists()
+        _close(step, StepStatus.FAILED if began else StepStatus.SKIPPED, detail)
+        end(automation, run, Status.FAILED if began else Status.SKIPPED, detail)
+    elif ending in (Ending.HANDED_BACK, Ending.THROTTLED):
+        until = max(outcome.until or now, now)
+        step.attempts -= 1
+        step.save()
+        run.seconds_used += (until - now).total_seconds()
+        queueing.put_off(run, until, detail)
+    elif ending is Ending.LEASE_EXPIRED and step.attempts < engine.current().limits.max_attempts:
+        queueing.put_off(run, now, detail)
+    else:
+        fail(automation, run, step, detail)
+
+
+def fail(automation: Automation, run: BoundRun, step: RunStep, reason: str) -> None:
+    _close(step, StepStatus.FAILED, reason)
+    end(automation, run, Status.FAILED, reason, is_failure=True)
+
+
+def after_last_step(automation: Automation, run: BoundRun) -> None:
+    steps = list(run.steps.all())
+    skipped = " ".join(dict.fromkeys(step.detail for step in steps if step.status == StepStatus.SKIPPED))
+    if any(step.status == StepStatus.SUCCEEDED for step in steps):
+        end(automation, run, _by_what_it_did(run), f"{skipped} {giving.summary(run).undone}".strip())
+    else:
+        end(automation, run, Status.FAILED, skipped, is_failure=True)
+
+
+def end(
+    automation: Automation, run: BoundRun, status: BoundRun.Status, reason: str, *, is_failure: bool = False
+) -> None:
+    run.status, run.reason, run.is_failure = status, values.shorten(reason, 4000), is_failure
+    run.due_at, run.ended_at = None, timezone.now()
+    run.steps.filter(status=StepStatus.PENDING).update(status=StepStatus.SKIPPED, detail="The run ended before it.")
+    stopping.release(run)
+    run.save()
+    fire = list(run.decision.runs.order_by("id").defer("event", "input", "findings", "answer"))
+    if all(each.is_over for each in fire):
+        _after_fire(automation, fire)
+        queueing.call_next(automation)
+
+
+def _go_on(automation: Automation, run: BoundRun, now: datetime) -> None:
+    if run.steps.filter(status=StepStatus.PENDING).exists():
+        queueing.put_off(run, now)
+    else:
+        after_last_step(automation, run)
+
+
+def _after_fire(automation: Automation, fire: list[BoundRun]) -> None:
+    if fire[0].dry_run:
+        return
+    went_well = all(run.status not in (Status.FAILED, Status.SKIPPED) and not run.is_failure for run in fire)
+    if went_well and automation.definition.probe and not automation.blocked_at:
+        # Findings that no agent saw through are found again.
+        automation.probed_until = min(run.started_at or run.created_at for run in fire)
+        automation.save(update_fields=["probed_until"])
+    if fire[0].source == BoundRun.Source.MANUAL:
+        return
+    if failed := next((run for run in fire if run.is_failure), None):
+        alarms.count_failure(automation, failed.reason, failed.id)
+    elif went_well:
+        alarms.count_success(automation)
+
+
+def _close(step: RunStep, status: RunStep.Status, detail: str = "") -> None:
+    step.status, step.detail = status, detail
+    step.save()
+
+
+def _doubt(run: BoundRun, *, may_go_on: bool) -> str:
+    """A write that may have landed outranks whatever else became of the attempt."""
+    for effect in journal.unsettled([run.id]).values():
+        if not (effect.repeatable and may_go_on):
+            return f"Its call of {effect.tool} has no known outcome, so it is not made again. {effect.detail}"
+    return ""
+
+
+def _by_what_it_did(run: BoundRun) -> BoundRun.Status:
+    if run.dry_run:
+        simulated = TraceStep.objects.filter(run__subject_id=run.id, kind=TraceStep.Kind.SIMULATED)
+        answers = simulated.exclude(name__in=Output.Kind.values).values_list("response", flat=True)
+        wrote = any(isinstance(each, dict) and each.get("operation", "READ") != "READ" for each in answers)
+    else:
+        own = reads.effects(run).filter(status=Effect.Status.SUCCEEDED, run_id__in=reads.records(run).values("id"))
+        wrote = own.exists()
+    return Status.ACTED if wrote or giving.summary(run).acted else Status.NOOP

@@ -1,0 +1,69 @@
+"""Finding runs and decisions."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from automations.bound.models import BoundRun
+from automations.models import Automation, Decision
+from basics.errors import Missing
+from basics.ids import NO_ID, as_uuid
+from runtime import journal
+from runtime.models import Effect, Run
+
+_BULKY = ("event", "input", "findings", "answer")
+
+
+def runs(automation: Automation, status: str | None = None) -> QuerySet[BoundRun]:
+    found = automation.runs.order_by("-id")
+    return found.filter(status=status) if status else found
+
+
+def open_runs(automation: Automation) -> QuerySet[BoundRun]:
+    return automation.runs.filter(ended_at__isnull=True).order_by("id")
+
+
+def find_run(automation: Automation, run_id: UUID | str) -> BoundRun:
+    found = automation.runs.filter(id=as_uuid(run_id) or NO_ID).first()
+    if found is None:
+        raise Missing("There is no such run. Old ones are pruned.")
+    return found
+
+
+def decisions(automation: Automation, outcome: str | None = None) -> QuerySet[Decision]:
+    found = automation.decisions.select_related("event", "errand").defer("event__data", "errand__data").order_by("-id")
+    return found.filter(outcome=outcome) if outcome else found
+
+
+def records(run: BoundRun) -> QuerySet[Run]:
+    """Every attempt at every step, oldest first."""
+    return Run.objects.filter(subject_id=run.id).order_by("id")
+
+
+def effects(run: BoundRun) -> QuerySet[Effect]:
+    return journal.of_subject(run.id).order_by("id")
+
+
+def find_effect(run: BoundRun, effect_id: UUID | str) -> Effect:
+    found = effects(run).filter(id=as_uuid(effect_id) or NO_ID).first()
+    if found is None:
+        raise Missing("This run has no such effect.")
+    return found
+
+
+def last_runs(automation_ids: Iterable[UUID]) -> dict[UUID, BoundRun]:
+    """By automation. A dry run says nothing of how one is doing."""
+    newest = BoundRun.objects.filter(automation=OuterRef("id"), dry_run=False).order_by("-id").values("id")[:1]
+    ids = Automation.objects.filter(id__in=automation_ids).annotate(newest=Subquery(newest)).values("newest")
+    return {run.automation_id: run for run in BoundRun.objects.filter(id__in=ids).defer(*_BULKY)}
+
+
+def needing_attention(application_ids: Iterable[UUID]) -> QuerySet[BoundRun]:
+    flagged = BoundRun.objects.filter(status=BoundRun.Status.NEEDS_ATTENTION, acknowledged_at__isnull=True)
+    ours = flagged.filter(automation__application__in=application_ids, dry_run=False)
+    return ours.select_related("automation").defer(*_BULKY).order_by("-id")
+
+
+def page_of(automation_id: UUID, run_id: UUID | None = None) -> str:
+    return f"/admin/automations/{automation_id}/" + (f"runs/{run_id}/" if run_id else "")

@@ -1,0 +1,183 @@
+"""Starting a run's next step. The caller holds the automation's lock."""
+
+import json
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
+from math import ceil
+from typing import Any
+
+from accounts import engine
+from automations.bound import ending, limits, probe, prompts, queueing
+from automations.bound.models import BoundRun, RunStep
+from automations.bound.outputs import giving
+from automations.bound.outputs.concluding import Concluding
+from automations.chains import inputs
+from automations.definition import ParameterMapping
+from automations.models import Automation
+from basics import paths
+from runtime import approvals, solo
+from runtime.agents.definition import Definition as AgentDefinition
+from runtime.feeds import Job
+from runtime.models import Agent, Period, Run, RunStatus
+from runtime.roster import CannotRun, Roster, Runner
+from runtime.spend import charging
+from runtime.spend.limits import open_account
+from runtime.tools.grants import PLACEHOLDER
+from runtime.tools.kit import Kit, Simulation, Subject
+
+logger = logging.getLogger(__name__)
+
+Status, StepStatus = BoundRun.Status, RunStep.Status
+
+EVER = datetime.fromtimestamp(0, UTC)
+
+
+def start(automation: Automation, run: BoundRun, now: datetime) -> Job | None:
+    """Without a job, the run has ended or is due later."""
+    settings = engine.current()
+    held = limits.of(automation.definition, settings)
+    if run.started_at is None and not _begin(automation, run, held, now):
+        return None
+    for step in run.steps.filter(status__in=(StepStatus.PENDING, StepStatus.RUNNING)):
+        resumed = Run.objects.filter(id=step.record_id, status=RunStatus.QUEUED).first() if step.record_id else None
+        try:
+            if run.seconds_used >= held.timeout:
+                raise CannotRun(f"The run did not end within its {held.timeout} seconds.")
+            if run.dry_run and (problem := why_no_dry_run(automation, [step.agent_slug])):
+                raise CannotRun(problem)
+            roster = Roster(automation.application_id, [step.agent_slug], now)
+            runner = roster.agent(step.agent_slug, resumed.agent_revision if resumed else None)
+        except CannotRun as error:
+            approvals.cancel([step.record_id], str(error))
+            ending.fail(automation, run, step, str(error))
+            return None
+        if runner:
+            seconds = ceil(held.timeout - run.seconds_used)
+            allowed = settings.limits.model_copy(update={"run_seconds": seconds})
+            record = resumed or _new_record(automation, run, step, runner, now)
+            return _claim(run, step, record, runner, roster, allowed, now)
+        _skip(run, step)
+    ending.after_last_step(automation, run)
+    return None
+
+
+def why_no_dry_run(automation: Automation, slugs: Collection[str]) -> str:
+    """An HTTP agent makes its own writes, which nothing here can simulate."""
+    agents = Agent.objects.filter(application=automation.application_id, slug__in=slugs, deployed__isnull=False)
+    for slug, definition in agents.values_list("slug", "deployed__definition"):
+        if not AgentDefinition.parse(definition).testable:
+            return f"The agent {slug} does not declare honoursTest, so a dry run could change things."
+    return ""
+
+
+def _begin(automation: Automation, run: BoundRun, held: limits.Limits, now: datetime) -> bool:
+    if reason := _why_it_lost_its_turn(automation, run):
+        ending.end(automation, run, Status.SKIPPED, reason)
+        return False
+    run.status, run.started_at = Status.RUNNING, now
+    if automation.definition.probe:
+        run.findings = probe.findings(automation.application_id, automation.probed_until or EVER, now)
+        if not run.findings:
+            ending.end(automation, run, Status.NOOP, "The probe found no blocked work.")
+            return False
+    run.account_id = open_account(f"one run of {automation.slug}", {Period.TOTAL: held.budget}).id
+    return True
+
+
+def _why_it_lost_its_turn(automation: Automation, run: BoundRun) -> str:
+    if automation.definition.work_shape:
+        return "The automation was given a work shape before this run began."
+    if not automation.active and run.source != BoundRun.Source.MANUAL:
+        return "The automation was paused before this run began."
+    if automation.blocked_at and not run.decision.runs.filter(id=automation.blocked_run_id).exists():
+        return "The automation was blocked by its budget before this run began."
+    return ""
+
+
+def _skip(run: BoundRun, step: RunStep) -> None:
+    step.status, step.detail = StepStatus.SKIPPED, f"The agent {step.agent_slug} is missing or not deployed."
+    step.save()
+    approvals.cancel([step.record_id], step.detail)
+    logger.warning("Run %s skipped step %s. %s", run.id, step.position + 1, step.detail)
+
+
+def _new_record(automation: Automation, run: BoundRun, step: RunStep, runner: Runner, now: datetime) -> Run:
+    payers = charging.payers(automation.application_id, automation.account_id)
+    return Run(
+        application_id=automation.application_id,
+        feed=queueing.FEED,
+        owner_id=automation.id,
+        subject_id=run.id,
+        stage_id=str(step.position),
+        attempt=step.attempts + 1,
+        agent_slug=runner.slug,
+        agent_revision=runner.revision,
+        connection_id=runner.pace.connection.id if runner.pace else None,
+        has_tools=True,
+        account_ids=payers.account_ids(runner.account_id, run.account_id),
+        created_at=now,
+    )
+
+
+def _claim(
+    run: BoundRun, step: RunStep, record: Run, runner: Runner, roster: Roster, allowed: engine.Limits, now: datetime
+) -> Job | None:
+    request = prompts.request(run, step, record_id=record.id, data=_data(run, step), now=now)
+    record.input = record.input or {"instruction": request.instruction, **request.subject}
+    kit = Kit(
+        runner.tools,
+        [Subject(run.id, str(run.id), run.title, run.event or {})],
+        allowed.action_type_ceiling,
+        simulation=Simulation() if run.dry_run else None,
+        commit=run.commit,
+    )
+    kit = giving.equip(kit, run)
+    runner = replace(runner, performer=Concluding(runner.performer))
+    claimed = solo.claim_alone(record, request, kit, runner=runner, roster=roster, limits=allowed, now=now)
+    if isinstance(claimed, Job):
+        step.status, step.attempts, step.claimed_at = StepStatus.RUNNING, record.attempt, now
+        step.record_id, step.agent_revision = record.id, runner.revision
+        step.save()
+        run.status, run.due_at, run.reason = Status.RUNNING, None, ""
+        run.save()
+        return claimed
+    if isinstance(claimed, datetime):
+        queueing.put_off(run, claimed, "It waits for room on a connection or under a spend limit.")
+    else:
+        ending.after_attempt(run.automation, run, step, claimed.outcome(), now)
+    return None
+
+
+def _data(run: BoundRun, step: RunStep) -> dict[str, Any]:
+    binding = step.binding
+    data: dict[str, Any] = {
+        "parameters": {each.parameter_name: _mapped(each, run.event or {}) for each in binding.parameter_mappings},
+        "settings": binding.settings.model_extra,
+    }
+    if run.steps.filter(status=StepStatus.SUCCEEDED).exists():
+        return _filled(data | {"input": run.input}) | {"previousAnswer": run.answer}
+    if run.input.strip():
+        return _filled(data | {"input": run.input})
+    return _filled(data | {"inputs": inputs.read(run.automation.definition.inputs)})
+
+
+def _filled(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if value}
+
+
+def _mapped(mapping: ParameterMapping, event: dict[str, Any]) -> Any:
+    """A path is looked up in the event's payload, and then in the event."""
+
+    def look_up(path: str) -> Any:
+        return paths.read(event.get("payload"), path, paths.read(event, path))
+
+    def as_text(match: re.Match[str]) -> str:
+        found = look_up(match[1].removeprefix("signal."))
+        return found if isinstance(found, str) else "" if found is None else json.dumps(found, ensure_ascii=False)
+
+    if mapping.kind == "PAYLOAD_PATH":
+        return look_up(mapping.value.removeprefix("$."))
+    return PLACEHOLDER.sub(as_text, mapping.value) if mapping.kind == "TEMPLATE" else mapping.value

@@ -1,0 +1,31 @@
+"""Letting go of what runs hold."""
+
+from django.utils import timezone
+
+from automations.bound import reads
+from automations.bound.models import BoundRun, RunStep
+from automations.models import Automation
+from runtime import approvals, runs
+from runtime.feeds import Result
+from runtime.models import Run, RunStatus, SpendAccount
+from runtime.work import Ending, Outcome
+
+
+def release(run: BoundRun) -> None:
+    if run.account_id:
+        SpendAccount.objects.filter(id=run.account_id).delete()
+        run.account_id = None
+
+
+def stop_all(automation: Automation, reason: str) -> None:
+    """Take their claims from the runs under way, so that they call nothing more. The caller holds the lock."""
+    unfinished = reads.open_runs(automation)
+    steps = RunStep.objects.filter(run__in=unfinished, status=RunStep.Status.RUNNING)
+    record_ids = list(steps.values_list("record_id", flat=True))
+    approvals.cancel(record_ids, reason)
+    stopped = Outcome(Ending.HANDED_BACK, detail=reason)
+    held = Run.objects.filter(id__in=record_ids, status=RunStatus.RUNNING)
+    with runs.closing([Result(record, record.token, stopped) for record in held], timezone.now()):
+        pass
+    for run in unfinished:
+        release(run)

@@ -1,0 +1,77 @@
+"""The secret URL of a WEBHOOK automation. It is derived from the install's key, so no table or export holds it."""
+
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from accounts.access import Actor
+from accounts.models import Role
+from automations.models import Automation, Decision, StoredEvent
+from basics import values
+from basics.errors import Invalid, Missing
+from basics.ids import new_id
+from integrations import keys
+from runtime import wake
+
+
+def reveal(automation: Automation, *, actor: Actor) -> str:
+    actor.require(Role.EDITOR, automation.application_id)
+    return url_of(automation)
+
+
+def url_of(automation: Automation) -> str:
+    """Whoever has it can fire the automation."""
+    require_webhook(automation)
+    return f"{settings.STAGEWRIGHT_PUBLIC_URL}/hooks/automations/{automation.id}/{_secret(automation)}"
+
+
+def require_webhook(automation: Automation) -> None:
+    if automation.kind != "WEBHOOK":
+        raise Missing(f"{automation} is not a WEBHOOK automation, so it has no URL of its own.")
+
+
+def find(automation_id: UUID, secret: str) -> Automation:
+    automation = Automation.objects.filter(id=automation_id, kind="WEBHOOK").first()
+    if automation is None or not constant_time_compare(secret, _secret(automation)):
+        raise Missing("There is no such webhook.")
+    return automation
+
+
+def receive(automation: Automation, payload: Any, idempotency_key: str = "") -> Decision:
+    """Once this returns, the call is committed. A worker puts it to the rails."""
+    event, wanted = event_of(automation, payload, "webhook", idempotency_key), automation.definition.filter
+    decision = Decision(automation=automation, event=event, created_at=event.received_at)
+    if wanted and wanted.conditions and not wanted.matches(event.data):
+        decision.decide(Decision.Outcome.FILTERED, "It does not match the filter.")
+    elif not automation.active:
+        decision.decide(Decision.Outcome.PAUSED, "The automation was paused.")
+    with transaction.atomic():
+        event.save()
+        decision.save()
+        wake.scans.ring()
+    return decision
+
+
+def event_of(automation: Automation, payload: Any, kind: str, key: str = "") -> StoredEvent:
+    """Any JSON as an event. Those of its top-level texts that an event has a place for are put there."""
+    if isinstance(payload := values.storable(payload), values.LeftOut):
+        raise Invalid(f"The payload cannot be taken. {payload}")
+    key = keys.fingerprint(key) if len(key) > 255 else values.clean_text(key) or str(new_id())
+    given = payload if isinstance(payload, dict) else {}
+    texts = {name: keys.as_text(given.get(name)) or "" for name in ("title", "text", "author", "url", "channel")}
+    return StoredEvent(
+        application_id=automation.application_id,
+        type=kind,
+        key=key,
+        title=values.shorten(texts["title"], 255),
+        data={"id": keys.as_text(given.get("id")) or key, **texts, "labels": [], "payload": payload},
+        received_at=timezone.now(),
+    )
+
+
+def _secret(automation: Automation) -> str:
+    return salted_hmac("webhook", f"{automation.id}:{automation.webhook_version}", algorithm="sha256").hexdigest()
