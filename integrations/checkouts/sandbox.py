@@ -1,5 +1,6 @@
 """Bubblewrap: a command sees the system's programs and its checkout, and nothing else of the machine."""
 
+import asyncio
 import shutil
 import sys
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _ENVIRONMENT = {
     "CI": "true",
 }
 _NO_SANDBOX = "The Shell tool is refused, because this worker has no sandbox."
+
+_running: dict[Place, asyncio.Task[processes.Ran]] = {}
 
 
 async def why_unavailable(place: Place) -> str:
@@ -47,7 +50,19 @@ async def run(place: Place, command: str, *, seconds: int, network: bool) -> pro
         line += ["--tmpfs", own]
     line += ["--bind", place.tree, "/checkout", "--ro-bind", place.git, "/checkout/.git", "--remount-ro", "/"]
     line += ["--chdir", "/checkout", "--", "/bin/sh", "-c", "--", command]
-    return await processes.run(line, folder=place.folder, environment=_ENVIRONMENT, seconds=seconds, merged=True)
+    started = processes.run(line, folder=place.folder, environment=_ENVIRONMENT, seconds=seconds, merged=True)
+    _running[place] = asyncio.create_task(started)
+    try:
+        return await _running[place]
+    finally:
+        del _running[place]
+
+
+async def stop(place: Place) -> None:
+    """End the command of a run that is over. One that a Python agent's thread asked for is not cancelled with it."""
+    if task := _running.get(place):
+        task.cancel()
+        await asyncio.wait([task])
 
 
 def _own_folders() -> Iterator[Path]:

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from accounts.access import Actor
 from basics.errors import Invalid
-from integrations.checkouts import place
+from integrations.checkouts import place, sandbox
 from integrations.checkouts.checkout import Checkout
 from integrations.checkouts.place import Place
 from integrations.checkouts.tools import Origin, Repository, Shell
@@ -102,6 +102,7 @@ class Workspace:
 
 
 async def remove(run_id: UUID) -> None:
+    await sandbox.stop(Place(run_id))
     await in_thread(Place(run_id).remove)
 
 

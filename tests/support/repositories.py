@@ -44,7 +44,8 @@ class Origin:
     def git(self, *arguments, given=b"", **variables):
         variables |= {"GIT_CONFIG_NOSYSTEM": "1", "PATH": os.environ["PATH"]}
         command = [self.program, *arguments]
-        ran = subprocess.run(command, cwd=self.folder, env=variables, input=given, capture_output=True, check=True)
+        ran = subprocess.run(command, cwd=self.folder, env=variables, input=given, capture_output=True, check=False)
+        assert ran.returncode == 0 or ran.stdout, ran.stderr
         return ran.stdout.decode("latin-1")
 
     def commit(self, files, mode="100644"):

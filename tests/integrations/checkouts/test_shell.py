@@ -1,0 +1,198 @@
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from accounts import engine
+from accounts.access import OPERATOR
+from integrations.checkouts import place, sandbox
+from integrations.checkouts.place import Place
+from ledger import approvals
+from runtime.models import Approval, Effect, Run
+from runtime.tools import checkouts
+from tests.integrations.checkouts.runs import (
+    MEND,
+    PULL_REQUEST,
+    REPOSITORY,
+    SHELL,
+    files,
+    grant,
+    propose,
+    results_of,
+    scripted,
+    sh,
+)
+from tests.support.ledgers import admit, make_ledger, model_agent, stage, work
+from tests.support.models import Reply
+from tests.support.repositories import TOKEN, credential
+
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("bubblewrap")]
+
+
+@pytest.fixture(autouse=True)
+def connection(application, origin):
+    return origin.connect(application)
+
+
+def visit(server):
+    """A command that calls the test's own server, and waits for its answer."""
+    talk = f'exec 3<>/dev/tcp/127.0.0.1/{server.server_port} && printf "GET /visit HTTP/1.0\\r\\n\\r\\n" >&3 && cat <&3'
+    return f"bash -c '{talk}'"
+
+
+def visits(server):
+    return sum(request.path == "/visit" for request in server.requests)
+
+
+def hanging():
+    """A command whose children leave its session and ignore requests to stop, and a way to count them."""
+    seconds = f"600.{uuid4().int % 10**9}"
+
+    def alive():
+        found = 0
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                found += (process / "cmdline").read_bytes() == f"sleep\0{seconds}\0".encode()
+            except OSError:
+                continue
+        return found
+
+    return f"trap '' TERM HUP; setsid sleep {seconds} >/dev/null 2>&1 & echo started; sleep {seconds}", alive
+
+
+def test_commands_and_the_repository_tool_share_the_files(application):
+    calls = (
+        sh("sh test.sh"),
+        MEND,
+        sh("sh test.sh; git status --short; echo made > made.txt"),
+        files("read", "made.txt"),
+    )
+    failed, _, passed, made, noisy = results_of(application, [REPOSITORY, SHELL], *calls, sh("seq 500000 >&2"))
+    assert (failed["exitCode"], passed["output"], made["content"]) == (1, "passed\n M prices.sh\n", "made\n")
+    assert noisy["cutShort"] and noisy["output"].endswith("\n500000\n") and len(noisy["output"]) < 25_000
+
+
+def test_the_data_folder_environment_credentials_and_network_are_out_of_reach(
+    application, server, settings, monkeypatch, tmp_path
+):
+    # As if Stagewright were installed among the system's programs.
+    monkeypatch.setattr(sandbox, "PROGRAMS", (*sandbox.PROGRAMS, str(tmp_path)))
+    monkeypatch.setenv("STAGEWRIGHT_CANARY", "private-variable")
+    (settings.STAGEWRIGHT_HOME / "canary").write_text("private-data")
+
+    def kept_on_disk():
+        return b"".join(file.read_bytes() for file in settings.STAGEWRIGHT_HOME.rglob("*") if file.is_file()).hex()
+
+    data, code, variables, asked, written, network, insisted, disk = results_of(
+        application,
+        [REPOSITORY, SHELL],
+        sh(f"cat {settings.STAGEWRIGHT_HOME}/canary ../canary ../../../canary"),
+        sh(f"ls {settings.BASE_DIR}/manage.py"),
+        sh("(env; cat /proc/[0-9]*/environ | tr '\\0' '\\n') | cut -d= -f1 | sort -u"),
+        sh("git config --list --name-only"),
+        sh("touch .git/config"),
+        sh(visit(server)),
+        sh(visit(server), network=True),
+        kept_on_disk,
+    )
+    assert data["exitCode"] and code["exitCode"] and "private-data" not in data["output"]
+    assert set(variables["output"].split()) - {"PWD", "SHLVL", "_"} == {"CI", "HOME", "LANG", "PATH"}
+    assert {name.partition(".")[0] for name in asked["output"].split()} == {"core"}
+    assert TOKEN.encode().hex() not in disk and credential("x-access-token").encode().hex() not in disk
+    assert "Read-only" in written["output"]
+    assert network["exitCode"] and "Only the grant can set network" in insisted and visits(server) == 0
+
+
+def test_the_time_limit_ends_a_command_with_its_children(application):
+    command, alive = hanging()
+    ended, left = results_of(application, [REPOSITORY, grant("shell", timeoutSeconds=2)], sh(command), alive)
+    assert (ended["exitCode"], ended["output"], ended["timedOut"]) == (
+        None,
+        "started\n",
+        "It was ended after 2 seconds.",
+    )
+    assert left == 0
+
+
+def test_the_runs_deadline_ends_its_command(application):
+    command, alive = hanging()
+    admit(scripted(application, [REPOSITORY, SHELL], sh(command), policy={"runSeconds": 2})[0], 1)
+    work()
+    assert "did not end within" in Run.objects.get().error
+    assert (alive(), place.run_ids()) == (0, [])
+
+
+def test_nothing_that_a_command_plants_runs_when_stagewright_runs_git(application, origin, tmp_path):
+    trap = f"touch {tmp_path}/ran; cat"
+    plant = f"""set -e; echo '* filter=x diff=x' > .gitattributes; git init -q inner; cd inner
+        cp ../.gitattributes .; echo one > a; git add .; git -c user.name=a -c user.email=a@b commit -qm a
+        git config core.fsmonitor '{trap}'; git config filter.x.clean '{trap}'; echo two > a; chmod 100 ."""
+    calls = sh(plant), files("diff"), files("diff"), propose()
+    planted, *_, opened = results_of(application, [REPOSITORY, SHELL, PULL_REQUEST], *calls)
+    assert planted["exitCode"] == 0 and not (tmp_path / "ran").exists()
+    assert origin.changes(opened["branch"])[1::2] == [".gitattributes", "inner/.gitattributes", "inner/a"]
+
+
+def test_the_setup_command_runs_once_with_the_network_before_any_edit(application, server):
+    shell = grant("shell", setupCommand=f"{visit(server)} && cp prices.sh ~/seen; echo broken; exit 3")
+    _, seen, _ = results_of(application, [REPOSITORY, shell], MEND, sh("cat ~/seen"), sh(visit(server)))
+    assert "$1 - $2" in seen["output"] and visits(server) == 1
+    assert seen["setupFailed"].startswith("The setup command exited with 3.") and "broken" in seen["setupFailed"]
+
+
+@pytest.mark.parametrize("program", [None, shutil.which("false")], ids=["missing", "forbidden"])
+def test_without_a_sandbox_nothing_runs(application, server, monkeypatch, program):
+    monkeypatch.setattr(sandbox.shutil, "which", lambda name: program)
+    shell = grant("shell", setupCommand=visit(server))
+    refused, listed = results_of(application, [REPOSITORY, shell], sh(visit(server)), files("list"))
+    assert refused.startswith("The Shell tool is refused, because this worker has no sandbox.")
+    assert listed["files"] and visits(server) == 0
+
+
+def waiting_to_use_the_network(application, server, model_server):
+    command = sh(f"{visit(server)} >/dev/null; sh test.sh")
+    model_server.script(Reply(tool_calls=[MEND, command, command, files("write", "a", content=""), command]))
+    agent = model_agent(application, model_server, tools=[REPOSITORY, grant("shell", network=True)])
+    admit(make_ledger(application, stage("mend", agent)), 1)
+    work()
+    checkouts.tick()
+    assert (Run.objects.get().status, visits(server)) == ("WAITING", 0)
+
+
+def approve():
+    approvals.decide(Approval.objects.get(status="OPEN"), approved=True, actor=OPERATOR)
+    work()
+
+
+def test_a_command_with_the_network_waits_for_approval_of_it_on_these_files(application, server, model_server):
+    waiting_to_use_the_network(application, server, model_server)
+    approve()
+    assert (Run.objects.get().status, visits(server), Effect.objects.get().result["output"]) == (
+        "WAITING",
+        1,
+        "passed\n",
+    )
+    approve()
+    assert (Run.objects.get().status, visits(server), place.run_ids()) == ("SUCCEEDED", 2, [])
+
+
+def test_a_run_whose_checkout_went_while_it_waited_says_so(application, server, model_server):
+    waiting_to_use_the_network(application, server, model_server)
+    Place(Run.objects.get().id).remove()
+    approve()
+    assert (Run.objects.values_list("status", "error").get(), visits(server)) == (("FAILED", checkouts.LOST), 0)
+
+
+def test_approval_is_waived_only_while_the_operator_allows_it(application, server):
+    engine.change({"allowUnattended": True}, actor=OPERATOR)
+    ledger, results = scripted(application, [REPOSITORY, grant("shell", False, network=True)], MEND, sh(visit(server)))
+    admit(ledger, 1)
+    work()
+    engine.change({"allowUnattended": False}, actor=OPERATOR)
+    admit(ledger, 1)
+    work()
+    assert visits(server) == 1
+    # A function begins again from the top, so its edit must find the file as it was.
+    approve()
+    assert (visits(server), results[0]) == (2, {"changed": "prices.sh"})
