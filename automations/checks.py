@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from automations.bound import checks as bound_checks
 from automations.bound.outputs import checks as output_checks
+from automations.chains.reads import disagreement
 from automations.definition import Definition
 from automations.events import catalog, decision_model
 from automations.models import Automation
@@ -66,6 +67,8 @@ def warnings(automation: Automation, given: Definition, old: Definition | None) 
     if new.kind == "INTEGRATION_EVENT":
         yield from catalog.warnings(new, automation.application_id)
     yield from output_checks.warnings(new, automation)
+    if warning := disagreement(new):
+        yield warning
     if new.work_shape and new.bindings:
         yield "Bound agents are not used by an automation that has a work shape."
     if new.work_shape and not new.work_shape.stages:

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from accounts.access import Actor
 from accounts.models import Application, Role
-from automations import verbs
+from automations import checks, verbs
 from automations.chains import inputs, reads
 from automations.chains.scripts import Script, ScriptStep
 from automations.models import Automation
@@ -66,7 +66,7 @@ def import_script(application: Application, script: Script, *, actor: Actor) -> 
     else:
         first = {"kind": "MANUAL", "displayName": script.id, "slug": _slug(script, application)}
         saved = verbs.create(application, first | data, actor=actor)
-    warnings = list(dict.fromkeys([*saved.warnings, *_warnings(script, saved.automation, actor)]))
+    warnings = list(_warnings(script, saved.automation, actor))
     if existing is None:
         return Imported(saved.automation, "created", warnings)
     return Imported(existing, "unchanged" if existing.version == version else "updated", warnings)
@@ -110,7 +110,7 @@ def _is_slug(text: str) -> bool:
 
 
 def _warnings(script: Script, automation: Automation, actor: Actor) -> Iterator[str]:
-    yield from reads.warnings(automation)
+    yield from checks.warnings(automation, automation.definition, automation.definition)
     if script.unknown_keys:
         yield f"Left out what a version 1 script does not hold: {', '.join(script.unknown_keys)}."
     if any(step.order not in (None, position) for position, step in enumerate(script.agents)):

@@ -5,7 +5,8 @@
 import os
 from pathlib import Path
 
-from automations.chains.scripts import MAX_BYTES, Script, is_file_name
+from automations.chains.documents import is_file_name
+from automations.chains.scripts import MAX_BYTES, Script
 from basics.errors import Invalid
 
 FOLDER = Path(".fire", "automations")

@@ -1,7 +1,7 @@
 """Finding chains, and what their definitions say about them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -9,7 +9,6 @@ from automations.chains import order
 from automations.definition import Binding, Definition
 from automations.models import Automation
 from basics.errors import Conflict
-from runtime.models import Agent
 
 
 def chains_of(application_id: UUID) -> list[Automation]:
@@ -67,18 +66,6 @@ def told_apart(names: dict[str, str]) -> dict[str, str]:
 
 def disagreement(definition: Definition) -> str:
     return order.disagreement(step_names(definition.bindings), definition.chain.edges) if definition.is_chain else ""
-
-
-def warnings(automation: Automation) -> Iterator[str]:
-    """What its runs will get past, though a person may want to mend it."""
-    definition = automation.definition
-    agents = Agent.objects.filter(application=automation.application_id, slug__in=definition.bound_agents)
-    there = set(agents.values_list("slug", flat=True))
-    for slug in definition.bound_agents:
-        if slug not in there:
-            yield f"There is no agent {slug}, so runs skip it."
-    if warning := disagreement(definition):
-        yield warning
 
 
 def describe(automation: Automation) -> dict[str, Any]:

@@ -2,12 +2,11 @@
 
 import json
 from collections import Counter
-from datetime import datetime
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from automations.chains.documents import GLOBAL, LIBRARY, Chain, Edge, Input, Label, Scope, Surface
+from automations.chains.documents import GLOBAL, LIBRARY, Chain, Edge, Input, IsoTime, Label, Scope, ScriptId, Surface
 from basics.documents import Document
 from basics.errors import Invalid
 from basics.values import MAX_NESTING
@@ -43,10 +42,10 @@ class Execution(_Written):
 
 
 class Script(_Written):
-    id: Label
+    id: ScriptId
     name: str | None = Field(default=None, max_length=200)
     version: Literal[1]
-    deployed_at: str | None = Field(default=None, max_length=64, description="ISO text.")
+    deployed_at: IsoTime | None = None
     source_view_id: Label | None = None
     source_automation_id: Label | None = None
     scope_id: Scope = GLOBAL
@@ -56,23 +55,6 @@ class Script(_Written):
     edges: tuple[ScriptEdge, ...] = Field(default=(), max_length=200)
     execution: Execution = Execution()
     inputs: tuple[ScriptInput, ...] | None = Field(default=None, max_length=50, description="Left out, they stay.")
-
-    @field_validator("id")
-    @classmethod
-    def _can_name_a_file(cls, script_id: str) -> str:
-        if not is_file_name(script_id):
-            raise ValueError("An id names a file, so it cannot start with a dot or hold / or \\.")
-        return script_id
-
-    @field_validator("deployed_at")
-    @classmethod
-    def _is_a_time(cls, text: str | None) -> str | None:
-        try:
-            if text:
-                datetime.fromisoformat(text)
-        except ValueError:
-            raise ValueError("Give a time as ISO text, such as 2026-01-31T09:00:00Z.") from None
-        return text
 
     @field_validator("agents")
     @classmethod
@@ -127,10 +109,6 @@ class Script(_Written):
 
     def to_text(self) -> str:
         return json.dumps(self.to_json(), indent=2, ensure_ascii=False) + "\n"
-
-
-def is_file_name(script_id: str) -> bool:
-    return script_id.isprintable() and not script_id.startswith(".") and not {"/", "\\"} & set(script_id)
 
 
 def _refusal(why: str) -> Invalid:

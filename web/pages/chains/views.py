@@ -8,6 +8,7 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from accounts.models import Role
+from automations.bound.reads import last_runs
 from automations.chains import exchange, reads, scripts, verbs
 from automations.chains.documents import LIBRARY, POWER_STRIP, TOOLS
 from automations.models import Automation
@@ -41,7 +42,9 @@ class ImportForm(Form):
 def index(request: PageRequest) -> HttpResponse:
     chains = reads.chains_of(request.application.id)
     surfaces = {"strip": POWER_STRIP, "tools": TOOLS, "library": LIBRARY}
-    return render(request, "chains/index.html", {name: reads.placed_on(on, chains) for name, on in surfaces.items()})
+    last = last_runs([each.id for each in chains])
+    rows = {name: [(each, last.get(each.id)) for each in reads.placed_on(on, chains)] for name, on in surfaces.items()}
+    return render(request, "chains/index.html", rows)
 
 
 @page("tools", read=Role.EDITOR)
