@@ -11,6 +11,7 @@ from django.utils.text import camel_case_to_spaces
 from basics.errors import Invalid
 from integrations import registry
 from integrations.base import Integration
+from integrations.checkouts.tools import Shell
 from integrations.tools import Tool
 from web.pages.editor import fields, values
 from web.pages.editor.part import Json, Part, put
@@ -29,7 +30,7 @@ class Arguments(Part):
     parent: "Grant"
 
     def __init__(self, parent: "Grant", tool: Tool) -> None:
-        self.known = tool.argument_names() is not None
+        self.known, self.unoffered = tool.argument_names() is not None, tool.unoffered
         self.schema = tool.arguments.model_json_schema() if self.known else {}
         is_saved = parent.stored.get("tool") == tool.id
         # Each tool has its own slug, so that what was typed for one is not read as another's.
@@ -52,7 +53,7 @@ class Arguments(Part):
             offered = [("", unset), *zip(options, options, strict=True)]
             return fields.Choice(label, offered, note, stored=self.stored["arguments"].get(name))
         if types == {"string"}:
-            return fields.text(label, note, placeholder=self.parent.unset)
+            return fields.text(label, note, placeholder="" if name in self.unoffered else self.parent.unset)
         if types & {"object", "array", None}:
             return values.Structure(is_list="array" in types, label=label, help_text=f"{note} One a line, or JSON.")
         return values.Literal(label=label, help_text=note)
@@ -101,6 +102,7 @@ class Grant(Part):
         else:
             asked["tool"] = fields.text("Tool", "As its server names it. Testing the connection lists them.")
         default = "Default: needed" if self.tool.needs_approval else "Default: not needed"
+        default = "Default: needed with network" if isinstance(self.tool, Shell) else default
         approvals = {"": default, "true": "A person approves each call", "false": "Not needed"}
         asked["approval"] = fields.Choice("Approval", approvals.items())
         note = "The write happens once for their values, whatever the item. One a line."
