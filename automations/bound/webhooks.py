@@ -12,7 +12,7 @@ from accounts.access import Actor
 from accounts.models import Role
 from automations.models import Automation, Decision, StoredEvent
 from basics import values
-from basics.errors import Invalid, Missing
+from basics.errors import Conflict, Invalid, Missing
 from basics.ids import new_id
 from integrations import keys
 from runtime import wake
@@ -31,7 +31,7 @@ def url_of(automation: Automation) -> str:
 
 def require_webhook(automation: Automation) -> None:
     if automation.kind != "WEBHOOK":
-        raise Missing(f"{automation} is not a WEBHOOK automation, so it has no URL of its own.")
+        raise Conflict(f"{automation} is not a WEBHOOK automation, so it has no URL of its own.")
 
 
 def find(automation_id: UUID, secret: str) -> Automation:

@@ -38,6 +38,7 @@ PRIVATE = "zebra"
 PUBLIC = {"", "healthz", "swagger/", "swagger/v1/swagger.json", "^v1(?:/|$)", "admin/login/", "admin/logout/"}
 PUBLIC |= {"answer/<token>/", "answer/<token>/files/<int:seat>/<sha256>"}  # Their signature is the wall.
 PUBLIC |= {"hooks/<slug:tenant>/<slug:connection>", "hooks/<slug:tenant>/<slug:connection>/"}  # Likewise.
+PUBLIC |= {"hooks/automations/<uuid:automation>/<slug:secret>"}
 OPEN_TO_A_VIEWER = {
     "v1/tenants/<name:tenant>/triggers:previewWorkShape",
     "admin/",
@@ -84,6 +85,7 @@ BODIES = {
     "redrive_items": _BULK,
     "ignore_items": _BULK,
     "settle_items": _BULK | {"outcome": "LANDED"},
+    "settle_run_effect": {"outcome": "LANDED", "reason": "Why"},
     "settle_effect": {"outcome": "LANDED", "reason": "Why"},
     "preview_work_shape": {"triggerId": "<trigger>"},
     "test_work_shape_source": {"triggerId": "<trigger>"},
@@ -164,6 +166,8 @@ def examples_in(application, owner, word):
         application_id=application.id, key=word, data={"title": word}, received_at=item.admitted_at
     )
     decision = automation.decisions.create(event=event, outcome="FIRED", item_id=item.id)
+    run = automation.runs.create(decision=decision, title=word, status="NEEDS_ATTENTION", ended_at=item.admitted_at)
+    effect.uses.create(subject_id=run.id, run_id=job.run.id)
     tester = Actor.of(member.user)
     test = stage_tests.start(ledger, {"itemId": str(item.id)}, actor=tester)
     replay = stage_tests.replay(ledger, actor=tester)
@@ -188,6 +192,7 @@ def examples_in(application, owner, word):
         "seat": [seat.id],
         "sha256": [file.sha256],
         "batchRun": [job.run.id],
+        **{name: [run.id] for name in ("boundRun", "run_id")},
         "record": [job.run.id],
         "revision": [revision.id, 1],
         "event_id": [decision.id],
