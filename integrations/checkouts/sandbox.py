@@ -39,6 +39,8 @@ async def run(place: Place, command: str, *, seconds: int, network: bool) -> pro
     """Whatever the command starts ends with it, as all are in a process namespace of their own."""
     if not (bubblewrap := shutil.which("bwrap")):
         raise NotApplied(f"{_NO_SANDBOX} The operator must install bubblewrap, which needs Linux.")
+    if (mount_point := place.tree / ".git").is_symlink():
+        mount_point.unlink()  # Bubblewrap would follow it while it can still see the whole machine.
     line: list[str | Path] = [bubblewrap, "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
     line += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", *(["--share-net"] if network else [])]
     for folder in PROGRAMS:

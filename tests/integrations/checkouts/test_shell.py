@@ -6,6 +6,7 @@ import pytest
 
 from accounts import engine
 from accounts.access import OPERATOR
+from basics.errors import Invalid
 from integrations.checkouts import place, sandbox
 from integrations.checkouts.place import Place
 from ledger import approvals
@@ -26,6 +27,7 @@ from tests.integrations.checkouts.runs import (
 from tests.support.ledgers import admit, make_ledger, model_agent, stage, work
 from tests.support.models import Reply
 from tests.support.repositories import TOKEN, credential
+from tests.support.stage_tests import start
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("bubblewrap")]
 
@@ -182,6 +184,12 @@ def test_a_run_whose_checkout_went_while_it_waited_says_so(application, server, 
     Place(Run.objects.get().id).remove()
     approve()
     assert (Run.objects.values_list("status", "error").get(), visits(server)) == (("FAILED", checkouts.LOST), 0)
+
+
+def test_a_shell_with_the_network_cannot_be_in_a_stage_test(application):
+    ledger, _ = scripted(application, [REPOSITORY, grant("shell", network=True)])
+    with pytest.raises(Invalid, match="shell waits for a person's approval"):
+        start(ledger)
 
 
 def test_approval_is_waived_only_while_the_operator_allows_it(application, server):
