@@ -13,6 +13,7 @@ from accounts.models import EngineSettings
 from basics.documents import Document
 from basics.errors import Forbidden
 from basics.money import MAX_USD
+from basics.prepared import Prepared
 
 logger = logging.getLogger(__name__)
 
@@ -57,11 +58,13 @@ class Engine(Document):
             raise Forbidden(f"From {address} you can only read and pause, because of the engine setting manageFrom.")
 
 
+_STORED = Prepared(EngineSettings.objects.values_list("values", flat=True))
+
+
 def current() -> Engine:
     """Settings that cannot be read count as off."""
     try:
-        stored = EngineSettings.objects.values_list("values", flat=True).first()
-        return Engine.model_validate({} if stored is None else stored)
+        return Engine.model_validate(next(iter(_STORED.all()), {}))
     except (DatabaseError, ValidationError):
         logger.exception("The engine settings cannot be read, so the engine is off.")
         return Engine(enabled=False)

@@ -1,12 +1,14 @@
 """Writing many rows in one statement.
 
 `bulk_create` and `bulk_update` compile SQL for every value, which takes several times longer than the database
-takes to store it. These hand PostgreSQL one JSON document and SQLite one prepared statement.
+takes to store it. These send the values as JSON, and a column that is the same in every row only once.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
 from django.db import connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -25,49 +27,123 @@ def insert(model: Model, rows: Sequence[Row]) -> None:
 def create(instances: Sequence[models.Model], *, skip_existing: bool = False) -> None:
     """Insert model instances that already have their primary key."""
     if instances:
-        model = type(instances[0])
-        columns = tuple(_fields(model))
-        _insert(model, columns, _rows_of(instances, columns), "ON CONFLICT DO NOTHING" if skip_existing else "")
+        model, rows = type(instances[0]), [vars(each) for each in instances]
+        _insert(model, tuple(_fields(model)), rows, "ON CONFLICT DO NOTHING" if skip_existing else "")
 
 
 def add(model: Model, keys: Sequence[str], rows: Sequence[Row]) -> None:
     """Add each row's numbers to the stored row with the same `keys`, which is created if there is none."""
     if rows:
-        table, columns = _quote(model._meta.db_table), tuple(rows[0])
-        sums = ", ".join(f"{c} = {table}.{c} + excluded.{c}" for c in (_quote(c) for c in columns if c not in keys))
+        table, columns = model._meta.db_table, tuple(rows[0])
+        sums = ", ".join(f'"{each}" = {table}."{each}" + excluded."{each}"' for each in columns if each not in keys)
         _insert(model, columns, rows, f"ON CONFLICT ({_names(keys)}) DO UPDATE SET {sums}")
+
+
+def increase(model: Model, row_id: Any, amounts: Mapping[str, int]) -> None:
+    """Add to the numbers of one row."""
+    if amounts:
+        database = connections["default"]
+        sums = ", ".join(f'"{column}" = "{column}" + %s' for column in amounts)
+        params = [*amounts.values(), _fields(model)["id"].get_db_prep_save(row_id, database)]
+        _execute(database, f"UPDATE {model._meta.db_table} SET {sums} WHERE id = %s", params)
 
 
 def update(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
     if not instances:
         return
     model, database = type(instances[0]), connections["default"]
-    table, rows = _quote(model._meta.db_table), _rows_of(instances, (*columns, "id"))
-    with database.cursor() as cursor:
-        if database.vendor == "postgresql":
-            changes = ", ".join(f"{_quote(column)} = new.{_quote(column)}" for column in columns)
-            source = _recordset(model, (*columns, "id"))
-            # The list of ids keeps the planner on the index while the table's statistics are stale.
-            cursor.execute(
-                f"UPDATE {table} SET {changes} FROM {source} WHERE {table}.id = new.id AND {table}.id = ANY(%s)",
-                [to_json(rows).decode(), "{" + ",".join(str(row["id"]) for row in rows) + "}"],
-            )
-        else:
-            changes = ", ".join(f"{_quote(column)} = %s" for column in columns)
-            cursor.executemany(
-                f"UPDATE {table} SET {changes} WHERE id = %s", _tuples(database, model, (*columns, "id"), rows)
-            )
+    table, rows = model._meta.db_table, [vars(each) for each in instances]
+    sent = _send(database, model, (*columns, "id"), rows)
+    changes = ", ".join(f'"{column}" = {value}' for column, value in zip(columns, sent.values, strict=False))
+    sql, params = f"UPDATE {table} SET {changes} {sent.source} WHERE {table}.id = {sent.values[-1]}", sent.params
+    if sent.source and database.vendor == "postgresql":
+        # The list of ids keeps the planner on the index while the table's statistics are stale.
+        sql += f" AND {table}.id = ANY(%s)"
+        params.append("{" + to_json([row["id"] for row in rows]).decode()[1:-1] + "}")
+    _execute(database, sql, params)
 
 
 def _insert(model: Model, columns: tuple[str, ...], rows: Sequence[Row], on_conflict: str = "") -> None:
     database = connections["default"]
-    into = f"INSERT INTO {_quote(model._meta.db_table)} ({_names(columns)})"
+    sent = _send(database, model, columns, rows)
+    # Without a WHERE, SQLite takes the ON of a conflict clause for a join's.
+    selected = f"SELECT {', '.join(sent.values)} {sent.source} WHERE true"
+    _execute(database, f"INSERT INTO {model._meta.db_table} ({_names(columns)}) {selected} {on_conflict}", sent.params)
+
+
+def _execute(database: BaseDatabaseWrapper, sql: str, params: Sequence[Any]) -> None:
     with database.cursor() as cursor:
-        if database.vendor == "postgresql":
-            cursor.execute(f"{into} SELECT * FROM {_recordset(model, columns)} {on_conflict}", [to_json(rows).decode()])
+        cursor.execute(sql, params)
+
+
+class _Sent(NamedTuple):
+    values: list[str]
+    """The SQL that gives each column's value."""
+    source: str
+    """The FROM clause that those read, if there are several rows."""
+    params: list[Any]
+
+
+def _send(database: BaseDatabaseWrapper, model: Model, columns: Sequence[str], rows: Sequence[Row]) -> _Sent:
+    fields, on_postgres = _fields(model), database.vendor == "postgresql"
+    values, params = [], []
+    varying: list[tuple[Any, Sequence[Any]]] = []
+    for column, cells in zip(columns, zip(*map(itemgetter(*columns), rows), strict=True), strict=True):
+        field = fields[column]
+        # Something must vary, or there would be one row where several were given.
+        is_last_chance = column == columns[-1] and not varying
+        if len(cells) == 1 or (_is_uniform(field, cells) and not is_last_chance):
+            values.append("%s")
+            params.append(field.get_db_prep_save(cells[0], database))
         else:
-            marks = ", ".join(["%s"] * len(columns))
-            cursor.executemany(f"{into} VALUES ({marks}) {on_conflict}", _tuples(database, model, columns, rows))
+            values.append((_cell_on_postgres if on_postgres else _cell_on_sqlite)(field, len(varying)))
+            varying.append((field, cells))
+    if not varying:
+        return _Sent(values, "", params)
+    if on_postgres:
+        arrays = ", ".join(_array_on_postgres(field) for field, _ in varying)
+        source = f"FROM ROWS FROM ({arrays}) AS sent({', '.join(f'c{n}' for n in range(len(varying)))})"
+        return _Sent(values, source, params + [to_json(cells).decode() for _, cells in varying])
+    stored = [_as_on_sqlite(database, field, cells) for field, cells in varying]
+    return _Sent(values, "FROM json_each(%s) AS sent", [*params, to_json(list(zip(*stored, strict=True))).decode()])
+
+
+def _is_uniform(field: Any, cells: Sequence[Any]) -> bool:
+    first = cells[0]
+    # To Python, {"paid": 1} equals {"paid": true}.
+    if isinstance(field, models.JSONField) and first not in (None, [], {}):
+        return False
+    return bool(first == cells[-1] and cells.count(first) == len(cells))
+
+
+def _array_on_postgres(field: Any) -> str:
+    return "jsonb_array_elements(%s)" if isinstance(field, models.JSONField) else "json_array_elements_text(%s)"
+
+
+@cache
+def _cell_on_postgres(field: Any, position: int) -> str:
+    if isinstance(field, models.JSONField):
+        return f"NULLIF(sent.c{position}, 'null')"
+    # A cast to varchar would cut long text short, where the column refuses it.
+    kind = "text" if isinstance(field, models.CharField) else field.cast_db_type(connections["default"])
+    return f"sent.c{position}::{kind}"
+
+
+def _cell_on_sqlite(field: Any, position: int) -> str:
+    return f"json_extract(sent.value, '$[{position}]')"
+
+
+def _as_on_sqlite(database: BaseDatabaseWrapper, field: Any, cells: Sequence[Any]) -> Sequence[Any]:
+    if isinstance(field, models.CharField | models.TextField | models.IntegerField):
+        return cells
+    adapt: Callable[[Any], Any] = json.dumps if isinstance(field, models.JSONField) else _preparer(database, field)
+    return [None if cell is None else adapt(cell) for cell in cells]
+
+
+def _preparer(database: BaseDatabaseWrapper, field: Any) -> Callable[[Any], Any]:
+    if isinstance(field.target_field if field.is_relation else field, models.UUIDField):
+        return attrgetter("hex")
+    return cache(lambda value: field.get_db_prep_save(value, database))
 
 
 @cache
@@ -75,31 +151,5 @@ def _fields(model: Model) -> dict[str, Any]:
     return {field.attname: field for field in model._meta.concrete_fields}
 
 
-@cache
-def _recordset(model: Model, columns: tuple[str, ...]) -> str:
-    fields, database = _fields(model), connections["default"]
-    typed = ", ".join(f"{_quote(column)} {fields[column].cast_db_type(database)}" for column in columns)
-    return f"json_to_recordset(%s) AS new({typed})"
-
-
-def _rows_of(instances: Sequence[models.Model], columns: Sequence[str]) -> list[Row]:
-    return [{column: state[column] for column in columns} for state in map(vars, instances)]
-
-
-def _tuples(database: BaseDatabaseWrapper, model: Model, columns: Sequence[str], rows: Sequence[Row]) -> list[Any]:
-    adapters = [(column, _adapter(database, _fields(model)[column])) for column in columns]
-    return [[None if row[column] is None else adapt(row[column]) for column, adapt in adapters] for row in rows]
-
-
-def _adapter(database: BaseDatabaseWrapper, field: Any) -> Callable[[Any], Any]:
-    if isinstance(field, models.CharField | models.TextField | models.IntegerField):
-        return lambda value: value
-    return lambda value: field.get_db_prep_save(value, database)
-
-
-def _quote(name: str) -> str:
-    return f'"{name}"'
-
-
 def _names(columns: Sequence[str]) -> str:
-    return ", ".join(map(_quote, columns))
+    return ", ".join(f'"{column}"' for column in columns)

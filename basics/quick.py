@@ -8,8 +8,10 @@ from functools import cache
 from typing import Any, Self
 from uuid import UUID
 
-from django.db import connections, models
+from django.db import models
 from django.db.models.base import ModelState
+
+from basics.prepared import Among, Prepared
 
 
 class QuickModel(models.Model):
@@ -23,27 +25,23 @@ class QuickModel(models.Model):
         """An unsaved row, for `bulk.create`. Foreign keys are given as ids."""
         fixed, computed = _defaults(cls)
         row = cls.__new__(cls)
-        vars(row).update(fixed, _state=ModelState(), **columns)
-        vars(row).update((name, default()) for name, default in computed if name not in columns)
+        row.__dict__ = state = {**fixed, **columns, "_state": ModelState()}
+        for name, default in computed:
+            if name not in columns:
+                state[name] = default()
         return row
 
     @classmethod
     def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any], **_: Any) -> Self:
         row, state = cls.__new__(cls), ModelState()
         state.adding, state.db = False, db
-        vars(row).update(zip(field_names, values, strict=True), _state=state)
+        row.__dict__ = dict(zip(field_names, values, strict=True), _state=state)
         return row
 
     @classmethod
     def by_id(cls, ids: Iterable[UUID | None], *, only: tuple[str, ...] = (), lock: bool = False) -> list[Self]:
         """In the order of their ids, which is also the order in which they are locked."""
-        wanted = [each.hex for each in ids if each]
-        if connections["default"].vendor == "postgresql":
-            rest, params = "= ANY(%s::uuid[]) ORDER BY id" + " FOR NO KEY UPDATE" * lock, ["{" + ",".join(wanted) + "}"]
-        else:
-            # A transaction on SQLite already holds the one lock that there is.
-            rest, params = f"IN ({', '.join(['%s'] * len(wanted))}) ORDER BY id", wanted
-        return list(cls._default_manager.raw(f"{_select(cls, only)} WHERE id {rest}", params))
+        return _by_id(cls, only, lock).all(ids=[each for each in ids if each])
 
 
 @cache
@@ -58,6 +56,7 @@ def _is_computed(field: Any) -> bool:
 
 
 @cache
-def _select(model: type[models.Model], only: tuple[str, ...]) -> str:
-    columns = ("id", *only) if only else [field.column for field in model._meta.concrete_fields]
-    return "SELECT {} FROM {}".format(", ".join(f'"{column}"' for column in columns), model._meta.db_table)
+def _by_id(model: type[QuickModel], only: tuple[str, ...], lock: bool) -> Prepared[Any]:
+    rows = model._default_manager.filter(Among("id", "ids")).order_by("id")
+    rows = rows.only(*only) if only else rows
+    return Prepared(rows.select_for_update(no_key=True) if lock else rows)

@@ -7,7 +7,10 @@ from datetime import datetime
 from functools import lru_cache
 from uuid import UUID
 
+from django.db.models import Q
+
 from basics.errors import Refusal
+from basics.prepared import Among, Given, Prepared
 from integrations import connections, registry
 from integrations.errors import ServiceError
 from integrations.models import Connection
@@ -18,6 +21,12 @@ from runtime.pacing import Pace
 from runtime.tools.direct import DirectCall
 from runtime.tools.grants import GrantedTool, ToolGrant
 from runtime.work import Performer
+
+_NAMED = Q(Among("slug", "slugs"), application_id=Given("application"))
+_DEPLOYED = Prepared(
+    Agent.objects.filter(_NAMED, deployed__isnull=False).values_list("slug", "deployed_id", "account_id")
+)
+_CONNECTIONS = Prepared(Connection.objects.filter(_NAMED).order_by("id"))
 
 _performers: dict[UUID, tuple[object, Performer]] = {}
 
@@ -47,8 +56,7 @@ class Roster:
         self, application_id: UUID, slugs: Collection[str], now: datetime, calls: Collection[ToolGrant] = ()
     ) -> None:
         self._application_id, self._now = application_id, now
-        deployed = Agent.objects.filter(application_id=application_id, slug__in=slugs, deployed__isnull=False)
-        self._agents = {slug: rest for slug, *rest in deployed.values_list("slug", "deployed_id", "account_id")}
+        self._agents = {slug: rest for slug, *rest in _DEPLOYED.all(application=application_id, slugs=slugs)}
         self._paces: dict[str, Pace] = {}
         definitions = [_revision(revision_id)[1] for revision_id, _ in self._agents.values()]
         # All at once and in order, because those that have limits are locked.
@@ -88,7 +96,7 @@ class Roster:
 
     def _load(self, slugs: set[str]) -> None:
         if needed := slugs - self._paces.keys():
-            rows = Connection.objects.filter(application_id=self._application_id, slug__in=needed).order_by("id")
+            rows = _CONNECTIONS.all(application=self._application_id, slugs=needed)
             self._paces |= {connection.slug: Pace(connection, self._now) for connection in rows}
 
     def _pace(self, slug: str) -> Pace:

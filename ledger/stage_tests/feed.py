@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import engine
 from basics.ids import new_id
+from basics.prepared import Given, Prepared
 from ledger import requests, verdicts
 from ledger.models import Cause, StageReplay, StageTest, TrialStatus
 from ledger.stage_tests import judging, reads
@@ -25,17 +25,22 @@ from runtime.work import Ending, Outcome
 FEED = "test"
 REPLAYED_AT_ONCE = 10
 
+_DUE = Prepared(
+    StageTest.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("ledger_id", flat=True)
+)
+
 
 class StageTestFeed:
     name = FEED
 
     def due(self) -> Sequence[UUID]:
-        return list(dict.fromkeys(_due().values_list("ledger_id", flat=True)))
+        return list(dict.fromkeys(_DUE.all(now=timezone.now())))
 
     def claim(self, owner_id: UUID, room: int) -> Sequence[Job]:
         """One at a time, so that each locks its own connections and accounts in order. The loop comes straight back."""
         with holding(owner_id) as ledger:
-            test = _due().filter(ledger=ledger).select_related("replay").first()
+            due = StageTest.objects.filter(ledger=ledger, due_at__lte=timezone.now())
+            test = due.order_by("due_at", "id").select_related("replay").first()
             if test is None:
                 return []
             test.ledger = ledger
@@ -64,10 +69,6 @@ def move_on(replay: StageReplay) -> None:
     if not count and not replay.is_over:
         replay.status, replay.completed_at = TrialStatus.FINISHED, now
         replay.save(update_fields=["status", "completed_at"])
-
-
-def _due() -> QuerySet[StageTest]:
-    return StageTest.objects.filter(due_at__lte=timezone.now()).order_by("due_at", "id")
 
 
 def _save(test: StageTest) -> None:

@@ -5,7 +5,12 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from basics.ids import NO_ID
+from basics.prepared import Given, Prepared
 from runtime.models import SpendLimit
+
+_OURS = Q(account_id=Given("automation")) | Q(account__credit_of__applications=Given("application"))
+_LIMITED = Prepared(SpendLimit.objects.filter(_OURS, enforced=True).values_list("account_id", flat=True))
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,6 @@ class Payers:
 
 def payers(application_id: UUID, automation_account_id: UUID | None = None) -> Payers:
     """A test names no automation, and gives its agent's test account to `account_ids`."""
-    ours = Q(account_id=automation_account_id) | Q(account__credit_of__applications=application_id)
-    limited = set(SpendLimit.objects.filter(ours, enforced=True).values_list("account_id", flat=True))
+    limited = set(_LIMITED.all(application=application_id, automation=automation_account_id or NO_ID))
     credit = next(iter(limited - {automation_account_id}), None)
     return Payers(automation_account_id, automation_account_id in limited, credit)

@@ -1,0 +1,58 @@
+"""What is written in bulk, or read by a prepared query, is what the ORM would have written or read."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import pytest
+
+from basics import bulk
+from basics.prepared import Among, Given, Prepared
+from ledger.models import Transition
+from runtime.models import Run
+
+pytestmark = [pytest.mark.django_db, pytest.mark.engine]
+
+ANSWERS = [{"paid": 1}, {"paid": True}, "null", "7", 7, False, [], {}, None, {'"é\\': ["😀", 2**62]}]
+TEXTS = ["", "null", "007", "1.0", '["a"]', "50% 'of' \"it\"\\\n%s", "😀", "{a,b}", "NULL", " "]
+MOMENT = datetime(2026, 3, 29, 1, 30, 0, 5, UTC)
+
+
+def made(**columns):
+    return Run.make(application_id=uuid4(), owner_id=uuid4(), status="FAILED", **columns)
+
+
+def stored(runs, *columns):
+    return list(Run.objects.filter(id__in=[run.id for run in runs]).order_by("id").values_list(*columns))
+
+
+@pytest.mark.parametrize("size", [1, 2, len(ANSWERS)])
+def test_values_keep_their_type_when_inserted_and_updated(size):
+    runs = [made(answer=answer, error=text) for answer, text in zip(ANSWERS[:size], TEXTS, strict=False)]
+    bulk.create(runs)
+    assert repr(stored(runs, "answer", "error")) == repr(list(zip(ANSWERS[:size], TEXTS, strict=False)))
+
+    for number, run in enumerate(runs):
+        run.answer, run.error, run.cost = ANSWERS[-number], TEXTS[-number], 2**62 + number
+        run.ended_at = MOMENT if number % 2 else None
+    columns = "answer", "error", "cost", "ended_at"
+    bulk.update(runs, columns)
+    assert repr(stored(runs, *columns)) == repr([tuple(getattr(run, name) for name in columns) for run in runs])
+
+
+def test_rows_that_are_all_alike_are_all_written():
+    row = dict.fromkeys(["stage_id", "to_stage_id", "from_status", "to_status", "cause", "detail", "actor"], "x")
+    bulk.insert(Transition, [row | {"item_id": uuid4(), "ledger_id": uuid4(), "attempt": 1, "created_at": MOMENT}] * 3)
+    assert Transition.objects.count() == 3
+
+
+def test_a_prepared_query_reads_what_the_orm_reads():
+    runs = [made(answer=answer, error=text, ended_at=MOMENT) for answer, text in zip(ANSWERS, TEXTS, strict=True)]
+    bulk.create(runs)
+    prepared = Prepared(Run.objects.filter(Among("error", "texts"), ended_at__lte=Given("until")).order_by("id"))
+
+    found = prepared.all(texts=TEXTS[1:], until=MOMENT)
+    columns = [field.attname for field in Run._meta.concrete_fields]
+    assert [tuple(getattr(run, name) for name in columns) for run in found] == stored(runs[1:], *columns)
+    assert prepared.first(2, texts=TEXTS, until=MOMENT) == runs[:2]
+    assert prepared.all(texts=TEXTS, until=MOMENT.replace(microsecond=4)) == []
+    assert prepared.all(texts=[], until=MOMENT) == []
