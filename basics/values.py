@@ -19,6 +19,8 @@ class TooDeep(ValueError):
 
 def clean_text(text: str) -> str:
     """PostgreSQL refuses a NUL and UTF-8 a lone surrogate. The first is dropped, the second replaced."""
+    if type(text) is str and text.isascii() and "\x00" not in text:
+        return text
     return _UNSTORABLE.sub(lambda found: "" if found[0] == "\x00" else "\ufffd", text)
 
 
@@ -35,8 +37,19 @@ def clean(value: Any, _depth: int = 0) -> Any:
     if _depth >= MAX_NESTING:
         raise TooDeep
     if isinstance(value, dict):
+        if _is_clean_row(value):
+            return dict(value)
         return {clean_text(str(key)): clean(member, _depth + 1) for key, member in value.items()}
     return [clean(member, _depth + 1) for member in value]
+
+
+def _is_clean_row(value: dict[Any, Any]) -> bool:
+    """A table's row is all text, which is much quicker to check in one piece."""
+    try:
+        text = "".join([*value, *value.values()])
+    except TypeError:
+        return False
+    return clean_text(text) == text
 
 
 class LeftOut(str):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sqlite3
+from dataclasses import replace
 from typing import Any, Self
 
 from basics.values import clean_text
@@ -36,7 +37,7 @@ class SeenKeys:
 
     def __enter__(self) -> Self:
         self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript("PRAGMA journal_mode=OFF; CREATE TABLE seen (key BLOB PRIMARY KEY) WITHOUT ROWID")
+        self._database.executescript("PRAGMA journal_mode=OFF; CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -44,4 +45,17 @@ class SeenKeys:
 
     def add(self, key: str) -> bool:
         """Whether it is new."""
-        return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (key.encode(),)).rowcount == 1
+        return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (key,)).rowcount == 1
+
+    def marking_repeats(self, page: list[Record]) -> list[Record]:
+        """The page, with `repeated` set on each readable record whose key has come before."""
+        given = (json.dumps([each.key for each in page if each.key is not None and not each.unreadable]),)
+        met = {key for (key,) in self._database.execute("SELECT value FROM json_each(?) WHERE value IN seen", given)}
+        self._database.execute("INSERT OR IGNORE INTO seen SELECT value FROM json_each(?)", given)
+        marked = []
+        for record in page:
+            is_keyed = record.key is not None and not record.unreadable
+            marked.append(replace(record, repeated=True) if is_keyed and record.key in met else record)
+            if is_keyed:
+                met.add(record.key)
+        return marked

@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from basics import paths, values
+from basics.prepared import Among, Given, Prepared
 from integrations.base import Record
 from ledger.models import Item, Ledger
 from ledger.shape import Door
+
+_HELD = Prepared(
+    Item.objects.filter(Among("key", "keys"), ledger_id=Given("ledger"), generation=Given("generation")).values_list(
+        "key", flat=True
+    )
+)
 
 
 class Candidate(NamedTuple):
@@ -50,7 +57,7 @@ def not_yet_held(ledger: Ledger, candidates: Sequence[Candidate]) -> list[Candid
     by_key: dict[str | None, Candidate] = {}
     for candidate in candidates:
         by_key.setdefault(candidate.key, candidate)
-    held = set(ledger.items.filter(key__in=by_key).values_list("key", flat=True))
+    held = set(_HELD.all(ledger=ledger.id, generation=ledger.generation, keys=by_key))
     return [candidate for key, candidate in by_key.items() if key not in held]
 
 

@@ -203,6 +203,8 @@ def _allowed(ledger: Ledger, sweep: Pass, new: list[admission.Candidate]) -> lis
 
 def _commits(candidates: list[admission.Candidate]) -> list[list[admission.Candidate]]:
     """At least one, which may be empty."""
+    if len(to_json([candidate.data for candidate in candidates])) < COMMIT_BYTES:
+        return [candidates]
     commits: list[list[admission.Candidate]] = [[]]
     size = 0
     for candidate in candidates:

@@ -80,9 +80,9 @@ def check_id_columns(listing: Listing) -> None:
 def pages_of(entries: Iterator[Entry], listing: Listing) -> Iterator[Page]:
     """Any table's rows, keyed by `idColumn`."""
     with keys.SeenKeys() as seen:
-        records = _without_totals(_records(entries, listing, seen), listing)
+        records = _without_totals(_records(entries, listing), listing)
         while page := list(islice(records, PAGE_SIZE)):
-            yield Page(page)
+            yield Page(seen.marking_repeats(page))
 
 
 def _entries(file: IO[bytes], listing: Listing) -> Iterator[Entry]:
@@ -95,7 +95,7 @@ def _entries(file: IO[bytes], listing: Listing) -> Iterator[Entry]:
     return text.json_lines(lines) if _suffix(listing) in JSON_LINES else text.separated(lines, named_columns(listing))
 
 
-def _records(entries: Iterator[Entry], listing: Listing, seen: keys.SeenKeys) -> Iterator[Record]:
+def _records(entries: Iterator[Entry], listing: Listing) -> Iterator[Record]:
     ids = [(each, name_of(each)) for each in _id_columns(listing)]
     label = listing.answer("labelColumn")
     label_name = name_of(label)
@@ -106,7 +106,7 @@ def _records(entries: Iterator[Entry], listing: Listing, seen: keys.SeenKeys) ->
         position, values = entry
         key = _joined([_read(values, *each) for each in ids]) if ids else _hash(values)
         shown = _read(values, label, label_name) if label else ""
-        yield Record(key, values, shown, position, repeated=key is not None and not seen.add(key))
+        yield Record(key, values, shown, position)
 
 
 def _without_totals(records: Iterator[Record], listing: Listing) -> Iterator[Record]:
@@ -118,12 +118,12 @@ def _without_totals(records: Iterator[Record], listing: Listing) -> Iterator[Rec
         last = record
     cells = list(last.data.values())
     word = last.key if _id_columns(listing) else next(filter(None, cells), "")
-    yield replace(last, key=None, repeated=False) if "" in cells and name_of(str(word)) in _TOTALS else last
+    yield replace(last, key=None) if "" in cells and name_of(str(word)) in _TOTALS else last
 
 
 def _read(values: dict[str, Any], path: str, name: str) -> str:
     """A table's names are in one spelling already. JSON keeps its own, and can nest."""
-    value = values.get(path, values.get(name))
+    value = values[path] if path in values else values.get(name)
     if value is None:
         value = paths.read(values, path)
     if value is None:
