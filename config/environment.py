@@ -65,6 +65,8 @@ def database(text: str) -> dict[str, Any]:
         raise ValueError
     config = dict(Env.db_url_config(text))
     if config["ENGINE"] == SQLITE:
+        # Opening the file reads the whole schema, so each thread keeps its connection.
+        config["CONN_MAX_AGE"] = None
         options: dict[str, Any] = {
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,

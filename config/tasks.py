@@ -6,7 +6,7 @@ from typing import Any
 
 from celery import signals
 from django.conf import settings
-from django.db import connections
+from django.db import close_old_connections
 
 from accounts import heartbeats
 from automations import scheduler
@@ -99,7 +99,7 @@ def _collect_less_often(**details: Any) -> None:
 @signals.task_postrun.connect
 def _hand_back_connections(**details: Any) -> None:
     """The next task then gets one that works, also after the database has restarted."""
-    connections.close_all()
+    close_old_connections()
 
 
 @signals.worker_shutting_down.connect
