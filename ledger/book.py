@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 
 from accounts import engine
@@ -61,9 +61,8 @@ class _Counted(NamedTuple):
     cost: int
     runs: int
 
-    @classmethod
-    def of(cls, item: Item) -> "_Counted":
-        return cls(item.stage_id, item.status, item.group_id, item.last_error, item.cost, item.runs)
+
+_counted = attrgetter(*_Counted._fields)
 
 
 @contextmanager
@@ -87,14 +86,17 @@ class Book:
         self.ledger, self.actor, self.now = ledger, values.shorten(actor, 200), timezone.now()
         self.shape = ledger.shape
         self.stirred = False
-        self._ledger_before = vars(ledger).copy()
+        self._hour = (self.now.replace(minute=0, second=0, microsecond=0),)
+        self._begin()
+
+    def _begin(self) -> None:
+        self._ledger_before = vars(self.ledger).copy()
         self._admitted: dict[UUID, Item] = {}
-        self._touched: dict[UUID, tuple[Item, _Counted]] = {}
+        self._touched: dict[UUID, tuple[Item, tuple[Any, ...]]] = {}
         self._rewritten: set[UUID] = set()
         self._transitions: list[dict[str, Any]] = []
         self._sums: dict[bulk.Model, dict[tuple[Any, ...], Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         self._passes: dict[UUID | None, Counter[str]] = defaultdict(Counter)
-        self._hour = (self.now.replace(minute=0, second=0, microsecond=0),)
 
     @cached_property
     def limits(self) -> Limits:
@@ -219,43 +221,56 @@ class Book:
         if follow_up:
             self.ledger.follow_up_at = self.now
 
+    @property
+    def has_admitted(self) -> bool:
+        return bool(self._admitted)
+
+    def unsaved_counts(self) -> Counter[tuple[str, str]]:
+        """What the moves so far add to the count of each stage and status."""
+        counts = Counter((item.stage_id, item.status) for item, _ in self._touched.values())
+        counts.subtract(Counter(before[:2] for _, before in self._touched.values()))
+        return counts
+
+    def unsaved_queue(self, stage_id: str) -> list[Item]:
+        return [item for item, _ in self._touched.values() if item.due_at and item.stage_id == stage_id]
+
     def save(self) -> None:
-        for item, before in self._touched.values():
-            self._tally(before, -1)
-            self._tally(_Counted.of(item), 1)
-        for item in self._admitted.values():
-            self._tally(_Counted.of(item), 1)
         touched = [item for item, _ in self._touched.values()]
+        changes = Counter(map(_counted, (*touched, *self._admitted.values())))
+        changes.subtract(Counter(before for _, before in self._touched.values()))
+        for alike, change in changes.items():
+            self._tally(_Counted(*alike), change)
         bulk.create(list(self._admitted.values()))
         bulk.update([item for item in touched if item.id not in self._rewritten], _MOVED)
         rewritten = [item for item in touched if item.id in self._rewritten]
         bulk.update(rewritten, (*_MOVED, "data", "additions"))
         files.note_uses(self.ledger.application_id, [*self._admitted.values(), *rewritten])
         bulk.insert(Transition, self._transitions)
-        for model, changes in self._sums.items():
+        for model, cells in self._sums.items():
             keys, numbers = _COUNTERS[model]
             rows = [
                 {"ledger_id": self.ledger.id} | dict(zip(keys, key, strict=True)) | {n: sums[n] for n in numbers}
-                for key, sums in changes.items()
+                for key, sums in cells.items()
                 if any(sums.values())
             ]
             bulk.add(model, ("ledger_id", *keys), rows)
         for pass_id, sums in self._passes.items():
-            if pass_id and any(sums.values()):
-                Pass.objects.filter(id=pass_id).update(**{name: F(name) + n for name, n in sums.items() if n})
+            if pass_id:
+                bulk.increase(Pass, pass_id, {name: amount for name, amount in sums.items() if amount})
         if changed := [name for name, before in self._ledger_before.items() if vars(self.ledger)[name] != before]:
             bulk.update([self.ledger], changed)
+        self._begin()
 
     def _touch(self, item: Item) -> None:
         if item.id not in self._touched and item.id not in self._admitted:
-            self._touched[item.id] = item, _Counted.of(item)
+            self._touched[item.id] = item, _counted(item)
 
-    def _tally(self, item: _Counted, sign: int) -> None:
+    def _tally(self, item: _Counted, count: int) -> None:
         cell = self._sums[StageTally][item.stage_id, item.status]
-        cell["count"] += sign
-        cell["cost"] += sign * item.cost
-        cell["runs"] += sign * item.runs
+        cell["count"] += count
+        cell["cost"] += count * item.cost
+        cell["runs"] += count * item.runs
         if item.group_id:
-            self._sums[GroupTally][item.group_id, item.status].update(count=sign, cost=sign * item.cost)
+            self._sums[GroupTally][item.group_id, item.status].update(count=count, cost=count * item.cost)
         if item.status == Status.IGNORED:
-            self._sums[ExclusionTally][item.stage_id, item.last_error]["count"] += sign
+            self._sums[ExclusionTally][item.stage_id, item.last_error]["count"] += count

@@ -7,23 +7,26 @@ from uuid import UUID
 from django.utils import timezone
 
 from accounts import engine
+from basics.prepared import Given, Prepared
 from ledger import settling
 from ledger.book import opened
 from ledger.models import Ledger
 from ledger.models.items import QUEUED
 from ledger.pickup import PickUp
 from ledger.starting import FEED
-from runtime.feeds import Job, Result
+from runtime.feeds import ExchangingFeed, Job, Result
 
 ACTOR = "engine"
 NEGLECTED = timedelta(seconds=5)
 
+_DUE = Prepared(Ledger.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("id", flat=True))
 
-class StageFeed:
+
+class StageFeed(ExchangingFeed):
     name = FEED
 
     def due(self) -> Sequence[UUID]:
-        return list(Ledger.objects.filter(due_at__lte=timezone.now()).order_by("due_at").values_list("id", flat=True))
+        return _DUE.all(now=timezone.now())
 
     def claim(self, owner_id: UUID, room: int) -> Sequence[Job]:
         # The loop that calls this looks again by itself, so there is nobody to ring for.
@@ -33,6 +36,12 @@ class StageFeed:
     def settle(self, owner_id: UUID, results: Sequence[Result]) -> None:
         with opened(owner_id, ACTOR, ring=False) as book:
             settling.settle(book, results)
+
+    def exchange(self, owner_id: UUID, results: Sequence[Result], room: int) -> Sequence[Job] | None:
+        with opened(owner_id, ACTOR, ring=False) as book:
+            # Spend accounts come last in the order of locks, so nothing can be claimed once they are held.
+            holds_accounts = settling.settle(book, results)
+            return None if holds_accounts or book.ledger.due_at is None else PickUp(book, room).claim()
 
 
 def tick() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
+from basics.prepared import Given, Prepared
 from ledger.book import Book
 from ledger.models import StagePause
 from runtime.work import Ending, Outcome
@@ -12,7 +13,13 @@ LONGEST_WAIT_SECONDS = 24 * 3600
 MOST_DOUBTS = 5
 """So many writes in a row with no known outcome are taken for an outage."""
 
+_OF_LEDGER = Prepared(StagePause.objects.filter(ledger_id=Given("ledger")))
 _KINDS = {Ending.OVER_LIMIT: StagePause.Kind.LIMIT, Ending.UNREACHABLE: StagePause.Kind.UNREACHABLE}
+
+
+def of(book: Book) -> dict[str, StagePause]:
+    """By stage."""
+    return {each.stage_id: each for each in _OF_LEDGER.all(ledger=book.ledger.id)}
 
 
 def pause(book: Book, stage_id: str, outcome: Outcome) -> None:
@@ -74,8 +81,9 @@ def tries_one_at_a_time(pause: StagePause | None) -> bool:
 
 def forget(book: Book, stage_ids: Collection[str]) -> None:
     """A run got through at these stages, so their next pause starts short again."""
-    if stage_ids:
-        StagePause.objects.filter(ledger_id=book.ledger.id, stage_id__in=stage_ids, until__lte=book.now).delete()
+    over = [each.id for each in of(book).values() if each.stage_id in stage_ids and not each.holds(book.now)]
+    if over:
+        StagePause.objects.filter(id__in=over).delete()
 
 
 def _after_wait(book: Book, kind: StagePause.Kind, streak: int) -> datetime:

@@ -1,17 +1,20 @@
 """One pick-up: choosing the items that may start now."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db.models import Min, QuerySet
 
+from basics.prepared import Given, Prepared
 from ledger import lifecycle, moves, pauses
 from ledger.book import Book
 from ledger.gathering import Gathering, State, resuming_run_ids
-from ledger.models import Cause, Item, StagePause, StageTally, Status
+from ledger.models import Cause, Item, StageTally, Status
 from ledger.models.items import QUEUED
 from ledger.questions import asking
+from ledger.queues import Queue
 from ledger.shape import INBOX, Stage
 from ledger.starting import CHANGED, Starter
 from runtime.feeds import Job
@@ -21,6 +24,10 @@ from runtime.work import Ending, Outcome
 NO_AGENT_WAIT = timedelta(seconds=5)
 NO_LIMIT = 10**9
 
+_CELLS = Prepared(
+    StageTally.objects.filter(ledger_id=Given("ledger"), count__gt=0).values_list("stage_id", "status", "count")
+)
+
 
 class Taken(NamedTuple):
     items: int = 0
@@ -28,15 +35,24 @@ class Taken(NamedTuple):
     """Nothing more is there to take, so what is left of a pass's grant lapses."""
 
 
+def _can_take_unsaved(book: Book) -> bool:
+    """Groups, batches, questions and new children are all looked up in the database."""
+    ledger = book.ledger
+    looked_up = any(stage.batch or stage.ask for stage in book.shape.stages)
+    return not (looked_up or ledger.held_groups or ledger.moving_groups or book.has_admitted)
+
+
 class PickUp:
     starter: Starter
 
     def __init__(self, book: Book, room: int) -> None:
         self.book, self.ledger, self.now = book, book.ledger, book.now
+        if not _can_take_unsaved(book):
+            book.save()
         self.room = min(room, book.limits.claim_limit)
         self.look_again_at: list[datetime | None] = []
-        cells = StageTally.objects.filter(ledger_id=self.ledger.id, count__gt=0)
-        self.counts = Counter({(at, status): n for at, status, n in cells.values_list("stage_id", "status", "count")})
+        self._stored = Counter({(at, status): n for at, status, n in _CELLS.all(ledger=self.ledger.id)})
+        self.counts = self._stored + book.unsaved_counts()
 
     def claim(self) -> list[Job]:
         """Also leaves on the ledger when it is next worth a look, so that no wake-up is lost."""
@@ -59,7 +75,7 @@ class PickUp:
             return []
 
         self.starter = Starter(book, stages)
-        paused = {each.stage_id: each for each in StagePause.objects.filter(ledger_id=ledger.id)}
+        paused = pauses.of(book)
         for stage in stages:
             if (pause := paused.get(stage.id)) and pause.holds(self.now):
                 grant.pop(stage.id, None)
@@ -75,9 +91,7 @@ class PickUp:
         return self.starter.jobs
 
     def _claim_at(self, stage: Stage, following: bool, grant: dict[str, int]) -> None:
-        queue = self.ledger.items.filter(stage_id=stage.id, due_at__isnull=False).order_by("due_at", "id")
-        if self.ledger.held_groups:
-            queue = queue.exclude(group_id__in=self.ledger.held_groups)
+        queue = Queue(self.book, stage.id, has_stored=any(self._stored[stage.id, status] for status in QUEUED))
         if following:
             self._take(stage, queue, NO_LIMIT)
         elif granted := grant.pop(stage.id, 0):
@@ -87,9 +101,9 @@ class PickUp:
             elif self.ledger.moving_groups:
                 self.look_again_at.append(self.now)
         else:
-            self._take(stage, queue.filter(group_id__in=self.ledger.moving_groups), NO_LIMIT)
+            self._take(stage, replace(queue, only_groups=self.ledger.moving_groups), NO_LIMIT)
 
-    def _take(self, stage: Stage, queue: QuerySet[Item], most: int) -> Taken:
+    def _take(self, stage: Stage, queue: Queue, most: int) -> Taken:
         """Start at most `most` of the queue's items."""
         if stage.ask:
             return self._ask(stage, queue, most)
@@ -107,13 +121,13 @@ class PickUp:
             return Taken()
         if stage.batch and runner:
             gathering = Gathering(self.ledger, stage, stage.batch, self.book.limits.max_attempts, self.now)
-            return self._take_batches(gathering, runner, queue, most)
+            return self._take_batches(gathering, runner, queue.stored(), most)
         return self._take_singly(stage, runner, queue, most)
 
-    def _ask(self, stage: Stage, queue: QuerySet[Item], most: int) -> Taken:
+    def _ask(self, stage: Stage, queue: Queue, most: int) -> Taken:
         """Asking starts no run, so it takes none of the worker's room."""
         most = min(most, self.book.limits.claim_limit, NO_LIMIT if stage.claim_limit is None else stage.claim_limit)
-        first = list(queue[:most])
+        first = queue.front(most)
         due = [item for item in first if item.due_at and item.due_at <= self.now]
         if due and asking.pause_if_spent(self.book, stage):
             self.look_again_at.append(self.now)
@@ -123,13 +137,13 @@ class PickUp:
         self.book.count(self.ledger.pass_id, "dispatched", len(due))
         return Taken(len(due), drained=len(due) < most)
 
-    def _take_singly(self, stage: Stage, runner: Runner | None, queue: QuerySet[Item], most: int) -> Taken:
+    def _take_singly(self, stage: Stage, runner: Runner | None, queue: Queue, most: int) -> Taken:
         free = (stage.max_running or NO_LIMIT) - self.counts[stage.id, Status.CLAIMED]
         most = min(most, free, self.room, NO_LIMIT if stage.claim_limit is None else stage.claim_limit)
         if most <= 0:
             # At a stage that is full, the next run to end stirs the ledger.
             return Taken()
-        first = list(queue[:most])
+        first = queue.front(most)
         due = [item for item in first if item.due_at and item.due_at <= self.now]
         runnable = self.starter.screen(stage, runner, due)
         taken, wait_until = len(due) - len(runnable), None

@@ -21,7 +21,8 @@ _NOT_COUNTED = (RunStatus.REFUSED, RunStatus.WAITING)
 _FAILURES = {Ending.FAILED: Cause.RUN_FAILED, Ending.LEASE_EXPIRED: Cause.LEASE_EXPIRED}
 
 
-def settle(book: Book, results: Sequence[Result]) -> None:
+def settle(book: Book, results: Sequence[Result]) -> bool:
+    """Returns whether that locked any spend account."""
     with runs.closing(results, book.now) as closed:
         held = _charge(book, closed)
         unsettled = journal.unsettled([item.id for each in closed if each.run.has_tools for item in held[each.run.id]])
@@ -54,6 +55,7 @@ def settle(book: Book, results: Sequence[Result]) -> None:
         pauses.forget(book, got_through)
         for stage_id in doubted.keys() - got_through:
             pauses.doubt(book, stage_id, doubted[stage_id])
+    return any(each.paid for each in closed)
 
 
 def _verdicts(book: Book, stage: Stage, run: Run, outcome: Outcome, items: list[Item]) -> Sequence[Verdict | None]:

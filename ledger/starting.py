@@ -9,6 +9,7 @@ from uuid import UUID
 
 from basics import bulk
 from basics.ids import new_id
+from basics.prepared import Given, Prepared
 from ledger import moves, verdicts
 from ledger.book import Book
 from ledger.models import BatchMember, BatchRun, Cause, GroupTally, Item, Status
@@ -28,6 +29,13 @@ from runtime.work import Ending, Request
 
 FEED = "stage"
 CHANGED = "The stage was changed while the run waited."
+
+# The items of a set that was settled in this transaction are still counted as claimed.
+_OPEN_GROUPS = Prepared(
+    GroupTally.objects.filter(ledger_id=Given("ledger"), status__in=(*QUEUED, Status.CLAIMED), count__gt=0).values_list(
+        "group_id", flat=True
+    )
+)
 
 
 class Starter:
@@ -173,8 +181,7 @@ class Starter:
     def _every_account(self) -> Iterator[UUID | str]:
         """All that this pick-up could charge, because they must be locked together and in order."""
         yield from self._payers.account_ids(None, *self._roster.account_ids)
-        waiting = GroupTally.objects.filter(ledger_id=self.ledger.id, status__in=QUEUED, count__gt=0)
-        yield from waiting.values_list("group_id", flat=True)
+        yield from _OPEN_GROUPS.all(ledger=self.ledger.id)
 
     @cached_property
     def _payers(self) -> charging.Payers:

@@ -1,6 +1,7 @@
 """Where the run loop gets its work. Higher packages implement `Feed`, and `config` hands the loop the list."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -56,6 +57,14 @@ class Feed(Protocol):
 
     def settle(self, owner_id: UUID, results: Sequence[Result]) -> None:
         """Record these in one transaction, through `runs.closing`. Reaped and late runs come here too."""
+
+
+class ExchangingFeed(Feed, ABC):
+    """A feed whose ended runs lead to its next ones, as a stage leads to the next stage."""
+
+    @abstractmethod
+    def exchange(self, owner_id: UUID, results: Sequence[Result], room: int) -> Sequence[Job] | None:
+        """`settle` and then `claim`, in one transaction. None if it only settled."""
 
 
 def settle_apart(feed: Feed, owner_id: UUID, results: Sequence[Result]) -> None:

@@ -10,27 +10,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from uuid import UUID
 
-from accounts import engine
 from integrations import outbound
 from runtime import wake
 from runtime.context import RunContext
-from runtime.feeds import Feed, Job, Result, settle_apart
+from runtime.feeds import Feed, Job, Result
 from runtime.leases import LeaseKeeper
 from runtime.threads import DATABASE_AWAY, DatabaseThread
+from runtime.turns import Dealer, Owner, Turn
 from runtime.work import Ending, Outcome
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 GRACE_SECONDS = 10.0
-SET_ASIDE_SECONDS = 10.0
-"""How long an owner whose claim raised is left alone, so that it cannot keep the loop from the others."""
+LULL_SECONDS = 0.003
+LONGEST_BURST_SECONDS = 0.05
 
 _HANDED_BACK = Outcome(Ending.HANDED_BACK, detail="The worker was stopped, and handed the run back.")
-
-Owner = tuple[Feed, UUID]
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +43,7 @@ class RunLoop:
     """There is one in a process."""
 
     def __init__(self, feeds: Sequence[Feed], slots: int, *, grace_seconds: float = GRACE_SECONDS) -> None:
-        self._feeds, self._slots, self._grace_seconds = feeds, slots, grace_seconds
+        self._dealer, self._slots, self._grace_seconds = Dealer(feeds), slots, grace_seconds
         # It outlives each wake, because HTTP clients and their open connections belong to it.
         self._events = asyncio.new_event_loop()
         self._database, self._leases = DatabaseThread("runs"), LeaseKeeper()
@@ -55,11 +52,9 @@ class RunLoop:
         self._guard = threading.Lock()
         self._active = self._nudged = False
         self._hand_back_at: float | None = None
-        self._stirred = asyncio.Event()
+        self._stirred, self._all_landed = asyncio.Event(), asyncio.Event()
         self._flights: set[_Flight] = set()
-        self._landed: list[tuple[_Flight, Result]] = []
-        self._broken: dict[Owner, float] = {}
-        self._served: dict[Owner, float] = {}
+        self._landed: dict[_Flight, Result] = {}
         self._called_for_help = 0.0
 
     def wake(self) -> None:
@@ -73,6 +68,7 @@ class RunLoop:
         try:
             while True:
                 self._events.run_until_complete(self._work())
+                self._database.rest()
                 with self._guard:
                     if not self._nudged:
                         self._active = False
@@ -109,7 +105,7 @@ class RunLoop:
                     continue
                 if not more and not self._flights:
                     return
-                if not more:
+                if not more and not self._landed:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(POLL_SECONDS):
                             await self._stirred.wait()
@@ -119,48 +115,47 @@ class RunLoop:
         if self._past_grace():
             for flight in self._flights:
                 flight.task.cancel()
-        # What ended during the first settle is settled too, so that the next claim is one set and not two.
-        await self._settle()
-        await self._settle()
-        free = self._slots - len(self._flights)
+        await self._let_land()
+        landed = dict(self._landed)
+        free = 0 if self._hand_back_at is not None else self._slots - len(self._flights) + len(landed)
         if nudged and not free:
             # A broker deals wakes out in turn, so a full worker could get every one while another stands idle.
             await self._database(self._call_for_help)
-        if self._hand_back_at is not None or not free:
+        if not (free or landed):
             return False
-        claimed, more = await self._database(self._claim, free, Counter(flight.owner for flight in self._flights))
-        for owner, job in claimed:
-            self._start(owner, job)
-        return more
+        ended = defaultdict(list)
+        for flight, result in landed.items():
+            ended[flight.owner].append(result)
+        turn = Turn(ended, free, Counter(flight.owner for flight in self._flights if flight not in landed))
+        try:
+            await self._database(self._take, turn)
+        finally:
+            for flight in landed:
+                if flight.owner in turn.recorded:
+                    del self._landed[flight]
+                    self._flights.remove(flight)
+                    self._leases.remove(flight.context.job)
+            for owner, job in turn.claimed:
+                self._start(owner, job)
+        return turn.worth_another
+
+    async def _let_land(self) -> None:
+        """A turn costs much the same for one run as for fifty, so runs that end in a burst are taken together."""
+        give_up_at, seen = time.monotonic() + LONGEST_BURST_SECONDS, -1
+        while seen < len(self._landed) < len(self._flights) and time.monotonic() < give_up_at:
+            seen = len(self._landed)
+            self._all_landed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LULL_SECONDS):
+                    await self._all_landed.wait()
+
+    def _take(self, turn: Turn) -> None:
+        self._dealer.take(turn)
+        if turn.claimed and len(turn.claimed) == turn.free:
+            self._call_for_help()
 
     def _past_grace(self, by: float = 0) -> bool:
         return self._hand_back_at is not None and time.monotonic() >= self._hand_back_at + by
-
-    def _claim(self, free: int, busy: Counter[Owner]) -> tuple[list[tuple[Owner, Job]], bool]:
-        """Share the free slots, starting with the owner that holds the fewest and has waited longest."""
-        now = time.monotonic()
-        owners = [(feed, owner_id) for feed in self._feeds for owner_id in feed.due()]
-        owners = [owner for owner in owners if self._broken.get(owner, 0) <= now]
-        if not owners or not engine.current().running:
-            return [], False
-        owners.sort(key=lambda owner: (busy[owner], self._served.get(owner, 0)))
-        claimed: list[tuple[Owner, Job]] = []
-        for index, owner in enumerate(owners):
-            if not (share := -(-(free - len(claimed)) // (len(owners) - index))):
-                break
-            try:
-                claimed += [(owner, job) for job in owner[0].claim(owner[1], share)]
-            except DATABASE_AWAY:
-                if not claimed:
-                    raise
-                break
-            except Exception:
-                logger.exception("Nothing could be claimed from %s %s.", owner[0].name, owner[1])
-                self._broken[owner] = now + SET_ASIDE_SECONDS
-            self._served[owner] = time.monotonic()
-        if len(claimed) == free:
-            self._call_for_help()
-        return claimed, len(claimed) < free
 
     def _call_for_help(self) -> None:
         if (now := time.monotonic()) - self._called_for_help > POLL_SECONDS:
@@ -181,20 +176,7 @@ class RunLoop:
             outcome = Outcome(Ending.FAILED, detail=f"The run was ended by {type(error).__name__}.")
         else:
             outcome = task.result()
-        self._landed.append((flight, flight.context.result(outcome)))
+        self._landed[flight] = flight.context.result(outcome)
         self._stirred.set()
-
-    async def _settle(self) -> None:
-        if landed := list(self._landed):
-            await self._database(self._record, landed)
-            del self._landed[: len(landed)]
-            for flight, _ in landed:
-                self._flights.remove(flight)
-                self._leases.remove(flight.context.job)
-
-    def _record(self, landed: Sequence[tuple[_Flight, Result]]) -> None:
-        by_owner = defaultdict(list)
-        for flight, result in landed:
-            by_owner[flight.owner].append(result)
-        for (feed, owner_id), results in by_owner.items():
-            settle_apart(feed, owner_id, results)
+        if len(self._landed) == len(self._flights):
+            self._all_landed.set()

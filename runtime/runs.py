@@ -43,6 +43,8 @@ class Closed:
     cost: int
     """What is newly charged. A late result can correct a forfeited reservation downwards."""
     at: datetime
+    paid: bool
+    """Whether it had reserved or spent anything, so that closing it took the locks of its accounts."""
 
 
 def end(run: Run, outcome: Outcome, now: datetime) -> None:
@@ -72,6 +74,7 @@ def closing(results: Sequence[Result], now: datetime) -> Iterator[list[Closed]]:
         renewed = result.outcome.ending is Ending.LEASE_EXPIRED and run.lease_until and run.lease_until > now
         if renewed or (not held and (result.cost is None or run.status == RunStatus.RUNNING)):
             continue
+        paid = bool(run.reserved or run.cost or run.booked or result.cost)
         if result.cost is None:
             purse.release(run, run.cost + run.reserved)
         else:
@@ -81,7 +84,7 @@ def closing(results: Sequence[Result], now: datetime) -> Iterator[list[Closed]]:
             end(run, result.outcome, now)
         # A late correction goes to the day that was charged, or it would make room in today's limit.
         at = run.ended_at or now
-        closed.append(Closed(run, result.outcome if held else None, purse.book(run, at), at))
+        closed.append(Closed(run, result.outcome if held else None, purse.book(run, at), at, paid))
     journal.abandon([each.run.id for each in closed if each.outcome and each.run.has_tools])
     yield closed
     logs.note_endings(each.run for each in closed if each.outcome)

@@ -12,30 +12,48 @@ T = TypeVar("T")
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 """It is down, busy, or has ended a session that stalled. The same transaction is worth trying again."""
 
+LINGER_SECONDS = 0.2
+
 
 class DatabaseThread:
-    """Runs whole transactions, one at a time. Between them it gives its connection back."""
+    """Runs whole transactions, one at a time. It keeps its connection only while they follow each other closely."""
 
     def __init__(self, name: str) -> None:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
+        self._lingering: asyncio.TimerHandle | None = None
 
     async def __call__(self, function: Callable[..., T], *arguments: Any) -> T:
         """A cancellation waits for the transaction, so the caller's next one never overtakes it."""
-        future = asyncio.get_running_loop().run_in_executor(self._thread, _call, function, arguments)
+        events = asyncio.get_running_loop()
+        future = events.run_in_executor(self._thread, _call, function, arguments)
         try:
             return await asyncio.shield(future)
         except asyncio.CancelledError:
             await asyncio.wait([future])
             future.exception()
             raise
+        finally:
+            self._stop_lingering()
+            self._lingering = events.call_later(LINGER_SECONDS, self.rest)
+
+    def rest(self) -> None:
+        """Give the connection back, after the transactions that are waiting."""
+        self._stop_lingering()
+        self._thread.submit(close_old_connections)
 
     def close(self) -> None:
+        self._stop_lingering()
         self._thread.submit(connections.close_all)
         self._thread.shutdown()
+
+    def _stop_lingering(self) -> None:
+        if self._lingering:
+            self._lingering.cancel()
 
 
 def _call(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
     try:
         return function(*arguments)
-    finally:
+    except DATABASE_AWAY:
         close_old_connections()
+        raise

@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ledger import audit
+from ledger import audit, settling
 from ledger.feed import StageFeed
+from ledger.starting import Starter
 from runtime import runs, upkeep
 from runtime.loop import RunLoop
 from runtime.models import Run
@@ -112,16 +113,30 @@ def test_a_stopping_worker_finishes_what_it_can_and_hands_back_the_rest_refunded
     assert causes(item(ledger, "unclaimed")) == ["ADMITTED"]
 
 
-def test_a_result_that_cannot_be_recorded_spares_its_neighbours(application):
-    class Choking(StageFeed):
-        def settle(self, owner_id, results):
-            if any(result.run.input["item"]["key"] == "poison" for result in results):
-                loop.stop()
-                raise ValueError
-            super().settle(owner_id, results)
+def test_a_result_that_cannot_be_recorded_spares_its_neighbours(application, monkeypatch):
+    def choking(book, results, real=settling.settle):
+        if any(result.run.input["item"]["key"] == "poison" for result in results):
+            loop.stop()
+            raise ValueError
+        return real(book, results)
 
+    monkeypatch.setattr(settling, "settle", choking)
     ledger = make_ledger(application, stage("a", python_agent(application)))
     admit(ledger, {"1": {}, "poison": {}, "2": {}})
-    with closing(RunLoop([Choking()], 5)) as loop:
+    with closing(RunLoop([StageFeed()], 5)) as loop:
         loop.wake()
     assert where(ledger) == {("done", "DONE"): 2, ("a", "CLAIMED"): 1}
+
+
+def test_a_claim_that_fails_does_not_take_the_results_before_it_along(application, monkeypatch):
+    def choking(starter, stage, *rest, real=Starter.start):
+        if stage.id == "b":
+            raise ValueError
+        return real(starter, stage, *rest)
+
+    monkeypatch.setattr(Starter, "start", choking)
+    agent = python_agent(application)
+    ledger = make_ledger(application, stage("a", agent), stage("b", agent))
+    admit(ledger, 1)
+    work()
+    assert where(ledger) == {("b", "READY"): 1}

@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from accounts.access import OPERATOR
 from basics.errors import Conflict, Invalid
 from ledger import admission, audit, book, lifecycle, passes, repairs
+from ledger.feed import StageFeed
 from ledger.models import Transition
 from ledger.selection import Selection
 from runtime.work import Ending
@@ -63,6 +64,14 @@ class LedgerMachine(RuleBasedStateMachine):
         self.spent += 3 * len(results)
         for _ in range(1 + twice):
             do.settle(self.ledger, *results)
+
+    @precondition(lambda self: self.jobs)
+    @rule(answers=st.lists(st.sampled_from(ANSWERS + ANSWERS[:1] * 4), min_size=1, max_size=3), room=st.integers(1, 4))
+    def settle_and_claim_at_once(self, answers, room):
+        jobs, self.jobs = self.jobs[: len(answers)], self.jobs[len(answers) :]
+        claimed = StageFeed().exchange(self.ledger.id, list(map(do.result_of, jobs, answers)), room) or []
+        assert len(claimed) <= room
+        self.jobs += claimed
 
     @rule()
     def leases_run_out(self):

@@ -1,0 +1,87 @@
+"""The database's part of one turn of the run loop: record the runs that have ended, and share out the free slots."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from accounts import engine
+from runtime.feeds import ExchangingFeed, Feed, Job, Result, settle_apart
+from runtime.threads import DATABASE_AWAY
+
+logger = logging.getLogger(__name__)
+
+SET_ASIDE_SECONDS = 10.0
+"""How long an owner whose claim raised is left alone, so that it cannot keep the loop from the others."""
+
+Owner = tuple[Feed, UUID]
+
+
+@dataclass
+class Turn:
+    """It is filled in as transactions commit, so it stays true if the database goes away midway."""
+
+    ended: Mapping[Owner, Sequence[Result]]
+    free: int
+    """The slots to fill, counting those of the runs that have ended."""
+    busy: Counter[Owner]
+    recorded: set[Owner] = field(default_factory=set)
+    claimed: list[tuple[Owner, Job]] = field(default_factory=list)
+    worth_another: bool = False
+
+
+class Dealer:
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._feeds = feeds
+        self._broken: dict[Owner, float] = {}
+        self._served: dict[Owner, float] = {}
+
+    def take(self, turn: Turn) -> None:
+        owners = self._in_order(turn) if turn.free else []
+        # Only the first can settle and claim at once: the slots that it fills must all be free by then.
+        for owner in turn.ended:
+            if owner not in owners[:1] or not isinstance(owner[0], ExchangingFeed):
+                self._settle(turn, owner)
+        for index, owner in enumerate(owners):
+            if not (share := -(-(turn.free - len(turn.claimed)) // (len(owners) - index))):
+                break
+            turn.claimed += [(owner, job) for job in self._claim(turn, owner, share)]
+            self._served[owner] = time.monotonic()
+        # What was recorded may have made more work due.
+        turn.worth_another = bool(owners or turn.ended) and len(turn.claimed) < turn.free
+
+    def _in_order(self, turn: Turn) -> list[Owner]:
+        """Those that may have work, starting with the one that holds the fewest slots and has waited longest."""
+        now = time.monotonic()
+        due = [(feed, owner_id) for feed in self._feeds for owner_id in feed.due()]
+        due += [owner for owner in turn.ended if isinstance(owner[0], ExchangingFeed)]
+        owners = [owner for owner in dict.fromkeys(due) if self._broken.get(owner, 0) <= now]
+        if not owners or not engine.current().running:
+            return []
+        return sorted(owners, key=lambda owner: (turn.busy[owner], self._served.get(owner, 0)))
+
+    def _settle(self, turn: Turn, owner: Owner) -> None:
+        settle_apart(*owner, turn.ended[owner])
+        turn.recorded.add(owner)
+
+    def _claim(self, turn: Turn, owner: Owner, share: int) -> Sequence[Job]:
+        feed, owner_id = owner
+        is_settled = owner in turn.recorded or owner not in turn.ended
+        try:
+            if is_settled or not isinstance(feed, ExchangingFeed):
+                return feed.claim(owner_id, share)
+            jobs = feed.exchange(owner_id, turn.ended[owner], share)
+        except DATABASE_AWAY:
+            raise
+        except Exception:
+            if is_settled:
+                logger.exception("Nothing could be claimed from %s %s.", feed.name, owner_id)
+                self._broken[owner] = time.monotonic() + SET_ASIDE_SECONDS
+                return []
+            # Done apart, the half that is at fault shows itself, and the other is not lost with it.
+            self._settle(turn, owner)
+            jobs = None
+        turn.recorded.add(owner)
+        return self._claim(turn, owner, share) if jobs is None else jobs
