@@ -8,9 +8,10 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Sum
 from django.utils import timezone
 
-from accounts import heartbeats
+from accounts import engine, heartbeats
 from automations import reads, status
-from automations.models import Automation
+from automations.bound.models import BoundRun
+from automations.models import Automation, Decision
 from basics.errors import Conflict
 from ledger.models import Ledger, Pass, StageTally, Status
 
@@ -42,11 +43,26 @@ def follow(automation: Automation) -> Iterator[Progress]:
             yield now
         if now.at_rest:
             return
-        if not health.engine.running:
-            raise Conflict("The engine has been paused or turned off, so the work stays where it is.")
-        if time.monotonic() - changed_at >= PATIENCE_SECONDS and not heartbeats.worker.is_alive():
-            raise Conflict(NO_WORKER)
-        time.sleep(POLL_SECONDS)
+        _wait_a_moment(changed_at)
+
+
+def follow_runs(decision: Decision) -> Iterator[list[BoundRun]]:
+    """Yield a fire's open runs at each change, until each has ended or waits for a person."""
+    last, changed_at = None, time.monotonic()
+    moving = decision.runs.filter(ended_at=None).exclude(status=BoundRun.Status.WAITING).order_by("id")
+    while runs := list(moving.only("decision", "title", "status", "reason")):
+        if (now := [(run.id, run.status, run.reason) for run in runs]) != last:
+            last, changed_at = now, time.monotonic()
+            yield runs
+        _wait_a_moment(changed_at)
+
+
+def _wait_a_moment(changed_at: float) -> None:
+    if not engine.current().running:
+        raise Conflict("The engine has been paused or turned off, so the work stays where it is.")
+    if time.monotonic() - changed_at >= PATIENCE_SECONDS and not heartbeats.worker.is_alive():
+        raise Conflict(NO_WORKER)
+    time.sleep(POLL_SECONDS)
 
 
 def _progress(health: status.Health) -> Progress:

@@ -110,7 +110,13 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "web.pages.shell.context",
             ],
-            "builtins": ["web.pages.filters", "web.pages.parts", "web.pages.work.masking", "web.pages.chains.tags"],
+            "builtins": [
+                "web.pages.filters",
+                "web.pages.parts",
+                "web.pages.work.masking",
+                "web.pages.chains.tags",
+                "web.pages.runs.words",
+            ],
         },
     }
 ]

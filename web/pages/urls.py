@@ -10,6 +10,7 @@ urlpatterns = [
     path("", include("web.pages.effects.urls")),
     path("automations/", include("web.pages.automations.urls")),
     path("", include("web.pages.work.urls")),
+    path("", include("web.pages.runs.urls")),
     path("", include("web.pages.improving.urls")),
     path("inbox/", include("web.pages.inbox.urls")),
     path("", include("web.pages.cohorts.urls")),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -102,6 +102,11 @@ def spend_chart(ledger: Ledger) -> Chart:
     return Chart(days, [Series(name, tones[at], by_day) for at, (name, by_day) in enumerate(costs.items())], money.show)
 
 
+def recent_days() -> list[date]:
+    today = timezone.now().astimezone(UTC).date()
+    return [today - timedelta(days=back) for back in reversed(range(DAYS))]
+
+
 def _recent() -> tuple[list[date], series.Window]:
-    start = series.bucket_of(timezone.now(), "DAY") - timedelta(days=DAYS - 1)
-    return [start.date() + timedelta(days=index) for index in range(DAYS)], series.Window.of(start)
+    days = recent_days()
+    return days, series.Window.of(datetime.combine(days[0], time.min, UTC))

@@ -9,12 +9,15 @@ from automations import firing, status, verbs
 from automations.models import Automation
 from automations.status import ScheduleState
 from automations.telling import subscriptions
+from basics.errors import Invalid
 from ledger.models import Pass
 from runtime.spend import credit, limits
 from web.pages.automations import charts, diagram
 from web.pages.automations.frame import AUTOMATIONS, framed
 from web.pages.base import PageRequest, done, page
 from web.pages.events.views import signal_of
+from web.pages.runs import actions as bound_actions
+from web.pages.runs import overview as bound_overview
 from web.pages.work.stages import ATTENTION, stage_rows, work_url
 
 SCHEDULE_TONES: dict[ScheduleState | None, str] = {
@@ -47,6 +50,8 @@ def overview(request: PageRequest, automation: Automation) -> HttpResponse:
             "spend_chart": charts.spend_chart(ledger),
             "attention_url": work_url(automation, status=ATTENTION.filter),
         }
+    else:
+        context |= bound_overview.context(request, automation)
     return framed(request, automation, "automations/overview.html", context | {"on_overview": True})
 
 
@@ -72,6 +77,10 @@ def resume(request: PageRequest, automation: Automation) -> HttpResponse:
 @page("automations", of=AUTOMATIONS)
 @require_POST
 def fire(request: PageRequest, automation: Automation) -> HttpResponse:
+    if automation.ledger_id is None:
+        return bound_actions.fire(request, automation)
+    if "dry" in request.POST:
+        raise Invalid("A dry run is for bound agents. To try a stage, choose Test this stage in the editor.")
     started = firing.fire(automation, actor=request.actor)
     if started.outcome == Pass.Outcome.COALESCED:
         return done(request, "A pass is already running, so this one was skipped.")

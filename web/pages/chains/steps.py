@@ -16,7 +16,7 @@ from basics.errors import Conflict, Invalid
 from web.pages.base import PageRequest
 from web.pages.chains import drawing
 from web.pages.editor import fields, values
-from web.pages.editor.editor import _starting_point
+from web.pages.editor.editor import starting_point
 from web.pages.editor.part import Json, Part
 from web.pages.editor.rows import Pairs, Row, Rows
 from web.pages.editor.steps import Setting
@@ -142,7 +142,7 @@ class ChainEditor(Part):
         visit = Visit(request, automation)
         visit.url = reverse("chain-steps", args=[automation.id]) if automation else reverse("chain-new")
         self.automation = automation
-        self.version, stored = _starting_point(visit) if automation else (0, {"kind": "MANUAL"})
+        self.version, stored = starting_point(visit) if automation else (0, {"kind": "MANUAL"})
         super().__init__(visit, stored=_as_chain(stored))
         self.steps = Steps(self)
         self.draft: Json = self.written(self.stored)

@@ -93,10 +93,10 @@ class Cohorts(Part):
     sections = (FollowUps,)
 
     def questions(self) -> dict[str, forms.Field]:
-        hours = forms.FloatField(
-            label="Finish within (hours)",
-            help_text="Of being sealed. Items still unfinished then are named.",
-            widget=forms.TextInput({"inputmode": "decimal", "placeholder": "No deadline"}),
+        hours = fields.decimal(
+            "Finish within (hours)",
+            "Of being sealed. Items still unfinished then are named.",
+            placeholder="No deadline",
         )
         return {
             "window": fields.Choice("Open one by itself", [("", "Never"), ("DAY", "Every day")]),

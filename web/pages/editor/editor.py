@@ -15,7 +15,10 @@ from basics.errors import Conflict, Invalid
 from ledger.shape import checks
 from web.pages.base import PageRequest
 from web.pages.editor import fields
+from web.pages.editor.bindings import UnusedBindings
+from web.pages.editor.bound import Bound
 from web.pages.editor.event import EventSection
+from web.pages.editor.on_demand import Manual, Webhook
 from web.pages.editor.part import Json, Part
 from web.pages.editor.reporting import Reporting
 from web.pages.editor.schedule import ScheduleSection
@@ -23,8 +26,13 @@ from web.pages.editor.shape import Shape
 from web.pages.editor.source import Watches, likely_source
 from web.pages.editor.visit import Visit
 
-KINDS = {"SCHEDULE": "Schedule", "INTEGRATION_EVENT": "Integration event"}
-SECTIONS: list[type[Part]] = [ScheduleSection, EventSection, Shape, Reporting]
+KINDS = {"SCHEDULE": "Schedule", "INTEGRATION_EVENT": "Integration event", "WEBHOOK": "Webhook", "MANUAL": "Manual"}
+WORK = {
+    "SCHEDULE": ("What happens each time", "Process each record of a source through stages"),
+    "INTEGRATION_EVENT": ("What happens to each event", "Process each event through stages"),
+}
+"""For each kind that can have a work shape: the question, and the answer that gives it one."""
+SECTIONS: list[type[Part]] = [ScheduleSection, EventSection, Webhook, Manual, Bound, Shape, Reporting, UnusedBindings]
 KEY = re.compile(r"(?<![\w{.])[a-z]+[A-Z]\w*")
 
 
@@ -37,7 +45,7 @@ class Editor(Part):
     def __init__(self, request: PageRequest, automation: Automation | None = None) -> None:
         visit = Visit(request, automation)
         self.automation = automation
-        self.version, stored = _starting_point(visit)
+        self.version, stored = starting_point(visit)
         super().__init__(visit, stored=stored)
         self.draft: Json = self.written(stored)
         """The definition as the form now has it, valid or not."""
@@ -47,16 +55,29 @@ class Editor(Part):
         if self.automation is None:
             asked["paused"] = fields.switch("Start paused", "Nothing fires until you resume it.")
             asked["kind"] = fields.Choice("Starts on", KINDS.items())
+            question, staged = WORK.get(self.data.get(self.add_prefix("kind"), ""), WORK["SCHEDULE"])
+            asked["work"] = fields.Either(question, {"AGENTS": "Run the agents below", "STAGES": staged}.items())
         return asked
 
     def answered(self, document: Json) -> Json:
         document = dict(super().answered(document))
         if self.automation is None:
             document["active"] = not document.pop("paused", False)
+            document.pop("work", None)
+            if self.answer("work") == "AGENTS" or not self.offers_stages:
+                del document["workShape"]
         return document
 
     def shown(self) -> Json:
-        return super().shown() | {"kind": self.stored["kind"]}
+        return super().shown() | {"kind": self.stored["kind"], "work": "STAGES"}
+
+    @property
+    def kind(self) -> str:
+        return str(self.answer("kind"))
+
+    @property
+    def offers_stages(self) -> bool:
+        return self.automation is None and self.kind in WORK
 
     @contextmanager
     def refusals(self) -> Iterator[None]:
@@ -64,7 +85,10 @@ class Editor(Part):
             yield
         except Invalid as invalid:
             for path, problems in (invalid.fields or {"": [invalid.message]}).items():
-                self.place(path, [self._with_labels(problem) for problem in problems])
+                # The form has the bindings, for which `agentIds` is short.
+                self.place(
+                    "bindings" if path == "agentIds" else path, [self._with_labels(problem) for problem in problems]
+                )
         except Conflict as conflict:
             self.complain(None, [conflict.message])
 
@@ -112,7 +136,7 @@ class Editor(Part):
         return shape.active and any(isinstance(part, Watches) and part.restarts_cursor for part in shape.parts)
 
 
-def _starting_point(visit: Visit) -> tuple[int, Json]:
+def starting_point(visit: Visit) -> tuple[int, Json]:
     """Row keys refer to the version that the form was opened on, so every request starts from that one."""
     automation = visit.automation
     if automation is None:

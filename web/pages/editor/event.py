@@ -104,7 +104,25 @@ class OnlyWhen(Conditions):
     title = "Only take events when…"
 
 
-class EventSection(Part):
+class Checked(Part):
+    """A signal that can have a condition."""
+
+    def questions(self) -> dict[str, forms.Field]:
+        return {
+            "condition": fields.prose(
+                "Condition",
+                "A sentence that the decision model checks last. An event that does not meet it starts nothing.",
+                placeholder="It reports a bug, and is not a question.",
+                rows=2,
+            ),
+        }
+
+    @property
+    def has_decision_model(self) -> bool:
+        return decision_model.of(self.visit.request.application.tenant_id) is not None
+
+
+class EventSection(Checked):
     slug = "event"
     title = "Integration event"
     body = "editor/event.html"
@@ -114,15 +132,8 @@ class EventSection(Part):
 
     def questions(self) -> dict[str, forms.Field]:
         offered = [(each.id, each.display_name) for each in catalog.integrations()]
-        return {
-            "integrationId": fields.Choice("Integration", offered, stored=self.stored.get("integrationId")),
-            "condition": fields.prose(
-                "Condition",
-                "A sentence that the decision model checks last. An event that does not meet it makes no item.",
-                placeholder="It reports a bug, and is not a question.",
-                rows=2,
-            ),
-        }
+        integration = fields.Choice("Integration", offered, stored=self.stored.get("integrationId"))
+        return {"integrationId": integration} | super().questions()
 
     def shown(self) -> Json:
         connected = {connection.integration_id for connection in self.visit.connections}
@@ -142,7 +153,3 @@ class EventSection(Part):
     @property
     def integrations(self) -> list[Part]:
         return self.parts[:-1]
-
-    @property
-    def has_decision_model(self) -> bool:
-        return decision_model.of(self.visit.request.application.tenant_id) is not None

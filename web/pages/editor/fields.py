@@ -33,6 +33,11 @@ def whole(label: str, help_text: str = "", *, placeholder: object = "", live: bo
     return forms.IntegerField(label=label, help_text=help_text, widget=forms.TextInput(attrs))
 
 
+def decimal(label: str, help_text: str = "", *, placeholder: str = "") -> forms.Field:
+    attrs = {"inputmode": "decimal", "placeholder": placeholder or False}
+    return forms.FloatField(label=label, help_text=help_text, widget=forms.TextInput(attrs))
+
+
 def switch(label: str, help_text: str = "") -> forms.Field:
     return forms.BooleanField(label=label, help_text=help_text)
 
@@ -51,6 +56,13 @@ class Choice(forms.ChoiceField):
 
     def valid_value(self, value: str) -> bool:
         return True
+
+
+class Either(forms.ChoiceField):
+    """A choice whose few answers all stay in sight."""
+
+    def __init__(self, label: str, options: Iterable[tuple[str, str]]) -> None:
+        super().__init__(label=label, choices=list(options), widget=forms.RadioSelect({"data-refresh": True}))
 
 
 class Ticks(forms.MultipleChoiceField):

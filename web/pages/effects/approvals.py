@@ -1,9 +1,12 @@
 """The Inbox's Approvals tab."""
 
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
+from automations.bound import queueing
+from automations.bound import verbs as bound_verbs
 from basics.errors import Invalid
 from basics.ids import NO_ID, as_uuid
 from ledger import approvals
@@ -22,7 +25,9 @@ def index(request: PageRequest) -> HttpResponse:
     paged = newest_first(request, rows, size=20)
     listed = list(paged)
     items = effects.items_of(listed)
-    owners = {each.ledger_id: each for each in AUTOMATIONS.filter(ledger_id__in=[each.run.owner_id for each in listed])}
+    owner_ids = [each.run.owner_id for each in listed]
+    automations = AUTOMATIONS.filter(Q(ledger_id__in=owner_ids) | Q(id__in=owner_ids))
+    owners = {owner_id: each for each in automations for owner_id in (each.id, each.ledger_id)}
     cards = [(each, owners.get(each.run.owner_id), items.get(each.run.subject_id)) for each in listed]
     return render(request, "effects/approvals.html", {"page": paged, "cards": cards, "only": only})
 
@@ -33,5 +38,6 @@ def decide(request: PageRequest, approval: Approval) -> HttpResponse:
     if (decision := request.POST.get("decision")) not in ("approve", "decline"):
         raise Invalid("Choose Approve or Decline.")
     approved = decision == "approve"
-    approvals.decide(approval, approved=approved, reason=request.POST.get("reason", ""), actor=request.actor)
+    verb = bound_verbs.decide if approval.run.feed == queueing.FEED else approvals.decide
+    verb(approval, approved=approved, reason=request.POST.get("reason", ""), actor=request.actor)
     return done(request, "Approved. The run goes on with exactly this call." if approved else "Declined.")

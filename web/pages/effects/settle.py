@@ -1,7 +1,9 @@
 """Did this actually happen? For one write, or for those of a stage."""
 
+from typing import Any
+
 from django import forms
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 
 from accounts.models import Role
@@ -25,9 +27,22 @@ def _outcome(yes: str, no: str) -> forms.Field:
 
 
 class SettleForm(Form):
-    outcome = _outcome("Yes, it happened. Do not send it again.", "No, it did not. A re-drive sends it.")
+    outcome = forms.Field()  # It holds the first place for the one that `__init__` words.
     reason = forms.CharField(label="What you checked", max_length=300)
     externalRef = forms.CharField(label="Its id in the other system (optional)", max_length=500, required=False)
+
+    def __init__(self, data: QueryDict | None, *, again: str) -> None:
+        super().__init__(data)
+        self.fields["outcome"] = _outcome("Yes, it happened. Do not send it again.", f"No, it did not. {again}")
+
+    @property
+    def finding(self) -> dict[str, Any]:
+        answers = self.cleaned_data
+        return {
+            "landed": answers["outcome"] == "LANDED",
+            "reason": answers["reason"],
+            "external_ref": answers["externalRef"],
+        }
 
 
 class SettleManyForm(Form):
@@ -41,17 +56,10 @@ class SettleManyForm(Form):
 @page("automations", of=AUTOMATIONS, read=Role.EDITOR)
 def one(request: PageRequest, automation: Automation, item_id: str, effect: str) -> HttpResponse:
     found = effects.find(items.find(ledger_of(automation), item_id), effect)
-    form = SettleForm(submitted(request))
+    form = SettleForm(submitted(request), again="A re-drive sends it.")
     if form.is_valid():
-        answers = form.cleaned_data
         with form.refusals():
-            journal.settle(
-                found,
-                landed=answers["outcome"] == "LANDED",
-                reason=answers["reason"],
-                external_ref=answers["externalRef"],
-                actor=request.actor,
-            )
+            journal.settle(found, actor=request.actor, **form.finding)
             return done(request, "Settled. Re-drive the item to finish it.")
     earlier = journal.may_repeat(found) if found.held_back else ()
     return render(request, "effects/settle.html", {"form": form, "effect": found, "earlier": earlier})

@@ -10,10 +10,11 @@ from web.pages.automations.frame import AUTOMATIONS, framed
 from web.pages.base import PageRequest, page
 from web.pages.editor.conditions import OPERATORS
 from web.pages.paging import newest_first
+from web.pages.runs.words import DECISIONS, Words
 
 Outcome = Decision.Outcome
 
-OUTCOMES: dict[str, tuple[str, str]] = {
+OUTCOMES: Words = {
     Outcome.FIRED: ("Admitted", "good"),
     Outcome.WAITING: ("Waiting", "info"),
     Outcome.FILTERED: ("Filtered", "neutral"),
@@ -28,14 +29,15 @@ def index(request: PageRequest, automation: Automation) -> HttpResponse:
     choice = reads.Choice.parse({"outcome": request.GET.get("outcome") or None, "query": request.GET.get("q", "")})
     listed = newest_first(request, reads.chosen(automation, choice).defer("event__data"))
     items = reads.items_of(automation, listed)
-    rows = [_shown(each) | {"item": items.get(each.item_id)} for each in listed]
-    context = {"page": listed, "rows": rows, "choice": choice, "outcomes": OUTCOMES, "signal": signal_of(automation)}
+    rows = [_shown(automation, each) | {"item": items.get(each.item_id)} for each in listed]
+    context = {"page": listed, "rows": rows, "choice": choice, "signal": signal_of(automation)}
+    context["outcomes"] = _outcomes(automation)
     return framed(request, automation, "events/index.html", context)
 
 
 @page("automations", of=AUTOMATIONS)
 def detail(request: PageRequest, automation: Automation, event_id: str) -> HttpResponse:
-    return render(request, "events/detail.html", _shown(reads.find(automation, event_id)))
+    return render(request, "events/detail.html", _shown(automation, reads.find(automation, event_id)))
 
 
 def signal_of(automation: Automation) -> dict[str, Any] | None:
@@ -59,7 +61,11 @@ def signal_of(automation: Automation) -> dict[str, Any] | None:
     }
 
 
-def _shown(decision: Decision) -> dict[str, Any]:
-    label, tone = OUTCOMES.get(decision.outcome, (decision.get_outcome_display(), "neutral"))
+def _outcomes(automation: Automation) -> Words:
+    return OUTCOMES if automation.ledger_id else DECISIONS
+
+
+def _shown(automation: Automation, decision: Decision) -> dict[str, Any]:
+    label, tone = _outcomes(automation).get(decision.outcome, (decision.get_outcome_display(), "neutral"))
     reason = reads.reason_of(decision)
     return {"decision": decision, "event": decision.event, "label": label, "tone": tone, "reason": reason}

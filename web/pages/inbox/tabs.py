@@ -8,6 +8,8 @@ from django.db.models import QuerySet
 
 from accounts import notifications
 from accounts.access import Actor
+from accounts.models import Role
+from automations.bound import reads as bound
 from ledger.questions import reads as questions
 from ledger.reads import effects
 
@@ -19,8 +21,15 @@ class Tab(NamedTuple):
     """What needs this person in an Application. Every page counts it, so it must be indexed."""
 
 
+def _flagged_for(actor: Actor, application_id: UUID) -> QuerySet[Any]:
+    """The runs that this person can acknowledge."""
+    flagged = bound.needing_attention([application_id])
+    return flagged if actor.can(Role.EDITOR, application_id) else flagged.none()
+
+
 TABS = [
     Tab("questions", "Questions", questions.waiting_for),
     Tab("approvals", "Approvals", effects.approvals_for),
+    Tab("attention", "Needs attention", _flagged_for),
     Tab("notifications", "Notifications", notifications.unread),
 ]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from django.db.models import Q
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import render
 
@@ -73,7 +74,7 @@ def item(request: PageRequest, automation: Automation, item_id: str) -> HttpResp
         "attachments": attachments.of_item(found.data),
         "testable": {stage.id for stage in ledger.shape.stages if not why_untestable(stage)},
         "later": changes.next_token,
-        "revealed": _revealed(request),
+        "revealed": is_revealed(request),
     }
     return framed(request, automation, "work/item.html", about(ledger, found) | context)
 
@@ -86,17 +87,19 @@ def attachment(request: PageRequest, automation: Automation, item_id: str, sha25
 @page("automations", of=Run.objects.defer("resume_state"))
 def run(request: PageRequest, run: Run) -> HttpResponse:
     """A run outlives its item and its automation."""
-    automation = AUTOMATIONS.filter(application=request.application, ledger_id=run.owner_id).first()
+    owners = AUTOMATIONS.filter(Q(ledger_id=run.owner_id) | Q(id=run.owner_id), application=request.application)
+    automation = owners.first()
     ledger = automation.ledger if automation else None
     context = {
         "run": run,
         "tone": RUN_TONES.get(run.status, "neutral"),
         "automation": automation,
         "item": ledger and ledger.items.filter(id=run.subject_id or NO_ID).defer("data").first(),
+        "bound_run": automation and automation.runs.filter(id=run.subject_id or NO_ID).only("title").first(),
         "stage": title_of(ledger.shape, run.stage_id) if ledger else run.stage_id,
         "members": _members(ledger, run) if ledger and not run.subject_id else [],
         "steps": run.steps.all(),
-        "revealed": _revealed(request),
+        "revealed": is_revealed(request),
     }
     return render(request, "work/run.html", context)
 
@@ -115,7 +118,7 @@ def _event(shape: WorkShape, change: Transition, run: Run | None) -> Event:
     return Event(change, headline, title_of(shape, change.stage_id), tone, run)
 
 
-def _revealed(request: PageRequest) -> bool:
+def is_revealed(request: PageRequest) -> bool:
     if asked := "reveal" in request.GET:
         request.actor.require(Role.EDITOR, request.application.id)
     return asked

@@ -63,7 +63,7 @@ class Sheet(HTMLParser):
             if tag == "textarea":
                 values.append("")
                 self._into = tag
-            elif tag == "input" and (given["type"] != "checkbox" or "checked" in given):
+            elif tag == "input" and (given["type"] not in ("checkbox", "radio") or "checked" in given):
                 values.append(given.get("value", "on" if given["type"] == "checkbox" else "").replace("\n", ""))
             self._choosing = tag == "select"
         elif tag == "option" and self._choosing and ("selected" in given or not self.values[self._name]):

@@ -4,6 +4,7 @@
   const form = byId("editor");
   let unsaved = "unsaved" in form.dataset;
   let timer;
+  let template; // The prompt or the title, whichever had the caret last.
 
   function redraw(delay = 0) {
     clearTimeout(timer);
@@ -18,7 +19,10 @@
 
   form.addEventListener("input", ({ target }) => {
     unsaved = true;
-    if (target.matches("[data-refresh]")) redraw(target.matches("select") ? 0 : 300);
+    if (target.matches("[data-refresh]")) redraw(target.matches("select, [type=radio]") ? 0 : 300);
+  });
+  form.addEventListener("focusin", ({ target }) => {
+    if (target.matches(".part-task :is(textarea, [type=text])")) template = target;
   });
   // A connection, a file or an agent may have been added in another tab.
   document.addEventListener("visibilitychange", () => document.hidden || redraw());
@@ -47,6 +51,13 @@
     if (offer) {
       byId(offer.dataset.fills).value = offer.value;
       byId(offer.dataset.fills).dispatchEvent(new Event("input", { bubbles: true }));
+    }
+    const placeholder = event.target.closest("[data-inserts]");
+    if (placeholder) {
+      const into = template?.isConnected ? template : form.querySelector(".part-task textarea");
+      into.setRangeText(placeholder.textContent, into.selectionStart, into.selectionEnd, "end");
+      into.focus();
+      unsaved = true;
     }
     if (event.target.closest("[data-discards]")) unsaved = false;
   });

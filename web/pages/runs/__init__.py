@@ -1,0 +1,1 @@
+"""What bound agents did: their runs, and the decisions that led to them."""

@@ -1,0 +1,74 @@
+from django.db.models import Prefetch
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from automations.bound import reads
+from automations.bound.models import BoundRun
+from automations.models import Automation
+from basics.errors import Invalid
+from runtime.models import Approval
+from web.pages.automations.frame import AUTOMATIONS, framed
+from web.pages.base import PageRequest, page
+from web.pages.effects.shown import standing_of
+from web.pages.paging import newest_first
+from web.pages.runs import words
+from web.pages.runs.overview import BULKY, listed
+from web.pages.work.history import is_revealed
+
+
+@page("automations", of=AUTOMATIONS)
+def runs(request: PageRequest, automation: Automation) -> HttpResponse:
+    chosen = _chosen(request, "status", words.RUNS)
+    context = {
+        "page": newest_first(request, listed(reads.runs(automation, chosen))),
+        "filter": {"name": "status", "options": words.RUNS, "chosen": chosen},
+        "on_runs": True,
+    }
+    return framed(request, automation, "runs/index.html", context)
+
+
+@page("automations", of=AUTOMATIONS)
+def decisions(request: PageRequest, automation: Automation) -> HttpResponse:
+    chosen = _chosen(request, "outcome", words.DECISIONS)
+    rows = reads.decisions(automation, chosen).prefetch_related(Prefetch("runs", BoundRun.objects.defer(*BULKY)))
+    context = {
+        "page": newest_first(request, rows),
+        "filter": {"name": "outcome", "options": words.DECISIONS, "chosen": chosen},
+        "on_runs": True,
+    }
+    return framed(request, automation, "runs/decisions.html", context)
+
+
+@page("automations", of=AUTOMATIONS)
+def run(request: PageRequest, automation: Automation, run_id: str) -> HttpResponse:
+    found = reads.find_run(automation, run_id)
+    records = list(reads.records(found).defer("input", "answer", "resume_state"))
+    steps = [(step, [each for each in records if each.stage_id == str(step.position)]) for step in found.steps.all()]
+    latest = records[-1] if records else None
+    context = {
+        "automation": automation,
+        "run": found,
+        "agent_steps": steps,
+        "latest": latest,
+        "steps": latest.steps.all() if latest else (),
+        "cost": max(found.cost, sum(record.cost for record in records)),
+        "tokens": sum(record.input_tokens + record.output_tokens for record in records),
+        "outputs": found.outputs.all(),
+        "effects": [(each, *standing_of(each)) for each in reads.effects(found)],
+        "approval": Approval.objects.filter(run__in=records, status=Approval.Status.OPEN).first(),
+        "revealed": is_revealed(request),
+    }
+    return render(request, "runs/run.html", context)
+
+
+@page("inbox")
+def attention(request: PageRequest) -> HttpResponse:
+    flagged = reads.needing_attention([request.application.id])
+    return render(request, "runs/attention.html", {"page": newest_first(request, flagged, size=20)})
+
+
+def _chosen(request: PageRequest, name: str, options: words.Words) -> str | None:
+    chosen = request.GET.get(name, "").upper()
+    if chosen and chosen not in options:
+        raise Invalid(f"This link filters by a {name} that does not exist. Use one of {', '.join(options)}.")
+    return chosen or None

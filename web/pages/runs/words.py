@@ -1,0 +1,85 @@
+"""How the states of runs, steps, outputs and decisions read. Templates use `{{ run|standing }}`."""
+
+from django import template
+from django.db.models import Model
+
+from automations.bound.models import BoundRun, Output, RunStep
+from automations.models import Decision
+from web.pages.parts import chip
+
+register = template.Library()
+
+Words = dict[str, tuple[str, str]]
+"""The label and the tone of each state."""
+
+RUNS: Words = {
+    BoundRun.Status.QUEUED: ("Queued", "neutral"),
+    BoundRun.Status.RUNNING: ("Running", "info"),
+    BoundRun.Status.WAITING: ("Waiting", "warn"),
+    BoundRun.Status.ACTED: ("Acted", "good"),
+    BoundRun.Status.NOOP: ("Nothing to do", "neutral"),
+    BoundRun.Status.NEEDS_ATTENTION: ("Needs attention", "warn"),
+    BoundRun.Status.FAILED: ("Failed", "bad"),
+    BoundRun.Status.SKIPPED: ("Skipped", "neutral"),
+}
+STEPS: Words = {
+    RunStep.Status.PENDING: ("Not run", "neutral"),
+    RunStep.Status.RUNNING: ("Running", "info"),
+    RunStep.Status.SUCCEEDED: ("Answered", "good"),
+    RunStep.Status.FAILED: ("Failed", "bad"),
+    RunStep.Status.SKIPPED: ("Skipped", "warn"),
+}
+OUTPUTS: Words = {
+    Output.Status.PENDING: ("Being sent", "info"),
+    Output.Status.DONE: ("Done", "good"),
+    Output.Status.SIMULATED: ("Simulated", "accent"),
+    Output.Status.DUPLICATE: ("Done before", "neutral"),
+    Output.Status.REJECTED: ("Rejected", "warn"),
+    Output.Status.FAILED: ("Failed", "bad"),
+    Output.Status.UNKNOWN: ("Outcome unknown", "bad"),
+}
+DECISIONS: Words = {
+    Decision.Outcome.FIRED: ("Fired", "good"),
+    Decision.Outcome.WAITING: ("Waiting", "info"),
+    Decision.Outcome.DEDUPED: ("Deduped", "neutral"),
+    Decision.Outcome.CAPPED: ("Capped", "warn"),
+    Decision.Outcome.PAUSED: ("Paused", "warn"),
+    Decision.Outcome.MISSED: ("Missed", "warn"),
+    Decision.Outcome.SKIPPED: ("Skipped", "neutral"),
+    Decision.Outcome.FILTERED: ("Filtered", "neutral"),
+}
+OUTPUT_NAMES: dict[str, str] = {
+    Output.Kind.NOTIFY: "Notification",
+    Output.Kind.CREATE_WORK_ITEM: "Work item",
+    Output.Kind.OPEN_PULL_REQUEST: "Pull request",
+    Output.Kind.NEEDS_ATTENTION: "Flag for attention",
+    Output.Kind.NOOP: "Nothing to do",
+    Output.Kind.UPDATE_MEMORY: "Memory",
+}
+
+_WORDS: dict[type[Model], Words] = {BoundRun: RUNS, RunStep: STEPS, Output: OUTPUTS}
+
+
+def words_for(row: BoundRun | RunStep | Output | Decision) -> tuple[str, str]:
+    return DECISIONS[row.outcome] if isinstance(row, Decision) else _WORDS[type(row)][row.status]
+
+
+@register.filter
+def standing(row: BoundRun | RunStep | Output | Decision) -> str:
+    return chip(*words_for(row))
+
+
+@register.filter
+def tone(row: BoundRun | RunStep | Output | Decision) -> str:
+    return words_for(row)[1]
+
+
+@register.filter
+def output_name(output: Output) -> str:
+    return OUTPUT_NAMES[output.kind]
+
+
+@register.filter
+def is_link(url: str) -> bool:
+    """A service's answer named it, so it could have any scheme."""
+    return url.startswith(("https://", "http://", "/admin/"))
