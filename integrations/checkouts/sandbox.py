@@ -69,7 +69,7 @@ async def stop(place: Place) -> None:
 
 def _own_folders() -> Iterator[Path]:
     """Stagewright's files, where they are installed among the system's programs, under every name that they have."""
-    own = [settings.BASE_DIR, settings.STAGEWRIGHT_HOME, settings.MEDIA_ROOT, "/usr/local/etc"]
+    own: list[str | Path] = [settings.BASE_DIR, settings.STAGEWRIGHT_HOME, settings.MEDIA_ROOT, "/usr/local/etc"]
     if sys.prefix != sys.base_prefix:
         own.append(sys.prefix)
     if (database := Path(str(settings.DATABASES["default"]["NAME"]))).is_absolute():
