@@ -27,6 +27,7 @@ from tests.integrations.checkouts.runs import (
 from tests.support.ledgers import admit, make_ledger, model_agent, stage, work
 from tests.support.models import Reply
 from tests.support.repositories import TOKEN, credential
+from tests.support.servers import wait_until
 from tests.support.stage_tests import start
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("bubblewrap")]
@@ -108,13 +109,13 @@ def test_the_data_folder_environment_credentials_and_network_are_out_of_reach(
 
 def test_the_time_limit_ends_a_command_with_its_children(application):
     command, alive = hanging()
-    ended, left = results_of(application, [REPOSITORY, grant("shell", timeoutSeconds=2)], sh(command), alive)
+    (ended,) = results_of(application, [REPOSITORY, grant("shell", timeoutSeconds=2)], sh(command))
     assert (ended["exitCode"], ended["output"], ended["timedOut"]) == (
         None,
         "started\n",
         "It was ended after 2 seconds.",
     )
-    assert left == 0
+    wait_until(lambda: not alive(), "its children to end")
 
 
 def test_the_runs_deadline_ends_its_command(application):
@@ -122,7 +123,8 @@ def test_the_runs_deadline_ends_its_command(application):
     admit(scripted(application, [REPOSITORY, SHELL], sh(command), policy={"runSeconds": 2})[0], 1)
     work()
     assert "did not end within" in Run.objects.get().error
-    assert (alive(), place.run_ids()) == (0, [])
+    assert place.run_ids() == []
+    wait_until(lambda: not alive(), "its children to end")
 
 
 def test_nothing_that_a_command_plants_runs_when_stagewright_runs_git(application, origin, tmp_path):

@@ -102,7 +102,7 @@ class Grant(Part):
         else:
             asked["tool"] = fields.text("Tool", "As its server names it. Testing the connection lists them.")
         default = "Default: needed" if self.tool.needs_approval else "Default: not needed"
-        default = "Default: needed with network" if isinstance(self.tool, Shell) else default
+        default = "Default: with network" if isinstance(self.tool, Shell) else default
         approvals = {"": default, "true": "A person approves each call", "false": "Not needed"}
         asked["approval"] = fields.Choice("Approval", approvals.items())
         note = "The write happens once for their values, whatever the item. One a line."
