@@ -16,6 +16,7 @@ from basics.errors import Conflict, Invalid
 from web.pages.base import PageRequest
 from web.pages.chains import drawing
 from web.pages.editor import fields, values
+from web.pages.editor.bindings import Mappings
 from web.pages.editor.editor import starting_point
 from web.pages.editor.part import Json, Part
 from web.pages.editor.rows import Pairs, Row, Rows
@@ -48,7 +49,6 @@ class StepValues(Pairs):
 
 class Step(Row):
     body = "chains/step.html"
-    sections = (StepValues,)
     parent: "Steps"
     is_empty = False
 
@@ -60,6 +60,11 @@ class Step(Row):
             "then": fields.Choice("Then run", ()),
             "settings.instruction": fields.prose("Instruction", placeholder="What this step is to do", rows=2),
         }
+
+    def children(self) -> Iterable[Part]:
+        # Parameters are filled from an event, which a chain that is run by hand does not have.
+        has_parameters = self.parent.parent.stored["kind"] != "MANUAL" or "parameterMappings" in self.stored
+        return [StepValues(self), Mappings(self)] if has_parameters else [StepValues(self)]
 
     def shown(self) -> Json:
         targets = self.parent.saved_targets(self.stored["id"])

@@ -38,6 +38,7 @@ def test_steps_are_connected_deployed_placed_run_and_removed(page, application):
     step(2).get_by_label("Value").fill("dry")
     press("Deploy")
     expect(page.get_by_role("alert")).to_contain_text("The chain loops")
+    page.wait_for_load_state()
     check_page(page, "chain-steps")
 
     step(1).get_by_label("Then run").press("Home")
@@ -53,6 +54,7 @@ def test_steps_are_connected_deployed_placed_run_and_removed(page, application):
     press("Place")
     page.get_by_role("link", name="Place Release notes").press("Enter")
     press("Place")
+    page.wait_for_url("**/tools/")
     press("Run Quick notes")
     expect(page.locator("#strip")).to_contain_text("Queued")
     check_page(page, "tools")

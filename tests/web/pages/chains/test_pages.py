@@ -87,9 +87,15 @@ def test_a_deploy_over_newer_steps_asks_first(application, signed_in):
 
 
 def test_agents_that_ran_side_by_side_become_a_chain(application, signed_in):
-    automation = bound.make(application, *(python_agent(application, slug).slug for slug in ("one", "two")))
-    assert editor_of(signed_in("EDITOR"), automation).save()
-    assert bound.fresh(automation).definition.is_chain
+    agents = (python_agent(application, slug).slug for slug in ("one", "two"))
+    automation = bound.make(application, *agents, kind="WEBHOOK")
+    sheet = editor_of(signed_in("EDITOR"), automation)
+    sheet[f"{sheet.add(f'{STEPS}-1-parameterMappings')}-parameterName"] = "ticket"
+    assert sheet.save()
+
+    saved = bound.fresh(automation).definition
+    assert saved.is_chain
+    assert saved.bindings[1].parameter_mappings[0].parameter_name == "ticket"
 
 
 def test_a_script_is_uploaded_and_downloaded(application, signed_in):
