@@ -1,32 +1,20 @@
 """Rows admitted a second from a CSV file, and whether the worker's memory grows with the file."""
 
 import argparse
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from benchmarks.measure import print_table, running
+from benchmarks.measure import peaks, print_table, running
 from tests.support.servers import Postgres, Redis
-
-
-def peak_memory(pid, done):
-    process, peak = psutil.Process(pid), 0
-    while not done.wait(0.02):
-        peak = max(peak, process.memory_info().rss)
-    return peak
 
 
 def admit(servers, rows):
     """Each file gets a new worker. The shape has no stages, so that admitting is all that it does."""
-    done = threading.Event()
-    with running(servers, stages=0) as (pipeline, [worker]), ThreadPoolExecutor(1) as watcher:
-        peak = watcher.submit(peak_memory, worker.pid, done)
-        try:
+    with running(servers, stages=0) as (pipeline, [worker]):
+        process = psutil.Process(worker.pid)
+        with peaks(lambda: process.memory_info().rss) as peak:
             reading = pipeline.sweep(rows, until="READY")
-        finally:
-            done.set()
-    return reading, peak.result()
+    return reading, peak[0]
 
 
 def main():

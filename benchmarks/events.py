@@ -6,22 +6,28 @@ import json
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
-from benchmarks.measure import AGENT, metered, print_table
+from benchmarks.measure import IDLE_AGENT, apply, metered, print_table, stages_of
 from tests.support.install import Install
 from tests.support.servers import Postgres, Redis, wait_until
 
 SECRET = "the-benchmark-secret"
 WARM_UP = 200
-STAGES = [{"id": "step", "kind": "PROCESS", "agentId": "idle"}, {"id": "done", "kind": "TERMINAL"}]
 EVENT = {"kind": "INTEGRATION_EVENT", "integrationId": "webhook", "integrationConfigId": "in", "eventType": "received"}
-FILE = {
-    "connections": [{"id": "in", "integrationId": "webhook", "secrets": {"webhookSecret": {"env": "HOOK_SECRET"}}}],
-    "agents": [{"id": "idle", "kind": "PYTHON", "folder": ".", "callable": "idle:step"}],
-    "automations": [EVENT | {"slug": "events", "active": True, "workShape": {"stages": STAGES}}],
-}
+HOOK = {"id": "in", "integrationId": "webhook", "secrets": {"webhookSecret": {"env": "HOOK_SECRET"}}}
+
+
+@contextmanager
+def listening(servers, *, stages):
+    """A running install whose one automation takes signed events. The ledger is audited afterwards."""
+    automation = EVENT | {"slug": "events", "active": True, "workShape": {"stages": stages_of(IDLE_AGENT, stages)}}
+    with Install(*servers, env={"HOOK_SECRET": SECRET}) as install:
+        apply(install, {"connections": [HOOK], "agents": [IDLE_AGENT], "automations": [automation]})
+        install.start("web", "beat", "worker")
+        yield install
+        install.run("verify_ledger")
 
 
 def send(port, key):
@@ -48,16 +54,11 @@ def send_all(install, keys, senders, *, total):
 
 
 def measure(servers, events, senders):
-    with Install(*servers, env={"HOOK_SECRET": SECRET}) as install:
-        (install.folder / "idle.py").write_text(AGENT)
-        (install.folder / "automation.json").write_text(json.dumps(FILE))
-        install.run("apply", "automation.json")
-        install.start("web", "beat", "worker")
+    with listening(servers, stages=1) as install:
         send_all(install, [f"warm-{n}" for n in range(WARM_UP)], senders, total=WARM_UP)
         times, sending, working = send_all(install, range(events), senders, total=WARM_UP + events)
         [(items,)] = install.sql("SELECT count(*) FROM ledger_item")
         assert items == WARM_UP + events
-        install.run("verify_ledger")
     percentiles = statistics.quantiles(times, n=100, method="inclusive")
     answers = [f"{seconds * 1000:,.0f}" for seconds in (percentiles[49], percentiles[98], max(times))]
     return [f"{events / sending:,.0f}", *answers, f"{items - WARM_UP:,}", f"{working:.1f}"]

@@ -3,7 +3,9 @@
 import csv
 import json
 import os
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -12,8 +14,7 @@ import psutil
 from tests.support.install import Install
 from tests.support.servers import wait_until
 
-AGENT = 'def step(request, tools):\n    return {"advance": True}\n'
-FIRE = "/v1/tenants/default/triggers/rows:fire"
+IDLE_AGENT = {"id": "idle", "kind": "PYTHON", "folder": ".", "callable": "idle:step"}
 
 
 @dataclass
@@ -51,29 +52,53 @@ def print_table(headings, rows):
     print(f"\n{os.cpu_count()} cores, load average {psutil.getloadavg()[0]:.1f}")
 
 
-class Pipeline:
-    """An automation that reads `rows.csv`, and sends each row through stages whose agent does nothing."""
+@contextmanager
+def peaks(*gauges):
+    """The highest reading of each gauge, sampled every 20 ms."""
+    highest, done = [0] * len(gauges), threading.Event()
 
-    def __init__(self, install, stages):
-        self.install, self._rows = install, 0
-        self._file = install.folder / "data" / "rows.csv"
-        self._file.parent.mkdir()
-        (install.folder / "idle.py").write_text(AGENT)
-        process = [{"id": f"stage-{number}", "kind": "PROCESS", "agentId": "idle"} for number in range(stages)]
-        door = {"doorId": "file_rows", "integrationConfigId": "data", "query": "rows.csv"}
-        shape = {
-            "door": door | {"parameters": {"idColumn": "number", "labelColumn": "supplier"}},
-            "stages": [*process, {"id": "done", "kind": "TERMINAL"}] if stages else [],
-        }
-        automation = {"slug": "rows", "displayName": "Rows", "kind": "SCHEDULE", "cron": "0 0 29 2 *", "active": True}
+    def watch():
+        while not done.wait(0.02):
+            highest[:] = map(max, highest, [gauge() for gauge in gauges])
+
+    with ThreadPoolExecutor(1) as watcher:
+        watching = watcher.submit(watch)
+        try:
+            yield highest
+        finally:
+            done.set()
+        watching.result()
+
+
+def stages_of(agent, count):
+    process = [{"id": f"stage-{number}", "kind": "PROCESS", "agentId": agent["id"]} for number in range(count)]
+    return [*process, {"id": "done", "kind": "TERMINAL"}] if count else []
+
+
+def apply(install, document):
+    (install.folder / "idle.py").write_text('def step(request, tools):\n    return {"advance": True}\n')
+    (install.folder / "automation.json").write_text(json.dumps(document))
+    install.run("apply", "automation.json")
+
+
+class Pipeline:
+    """An automation that reads a CSV file, and sends each row through stages of one agent."""
+
+    def __init__(self, install, stages, *, agent=IDLE_AGENT, connections=(), slug="rows"):
+        self.install, self._slug, self._rows = install, slug, 0
+        self._file = install.folder / "data" / f"{slug}.csv"
+        self._file.parent.mkdir(exist_ok=True)
+        door = {"doorId": "file_rows", "integrationConfigId": "data", "query": self._file.name}
+        door["parameters"] = {"idColumn": "number", "labelColumn": "supplier"}
+        automation = {"slug": slug, "kind": "SCHEDULE", "cron": "0 0 29 2 *", "active": True}
         document = {
-            "connections": [{"id": "data", "integrationId": "files", "config": {"folder": "data"}}],
-            "agents": [{"id": "idle", "kind": "PYTHON", "folder": ".", "callable": "idle:step"}],
-            "automations": [automation | {"workShape": shape}],
+            "connections": [{"id": "data", "integrationId": "files", "config": {"folder": "data"}}, *connections],
+            "agents": [agent],
+            "automations": [automation | {"workShape": {"door": door, "stages": stages_of(agent, stages)}}],
         }
-        (install.folder / "automation.json").write_text(json.dumps(document))
-        install.run("apply", "automation.json")
+        apply(install, document)
         install.token()
+        [(self._ledger_id,)] = install.sql(f"SELECT ledger_id FROM automations_automation WHERE slug = '{slug}'")
 
     def sweep(self, rows, *, until):
         """Replaces the file with new rows, and measures from the fire until they all have the status `until`."""
@@ -85,9 +110,9 @@ class Pipeline:
                 [f"INV-{n:07}", f"Supplier {n % 997}", "2025-03-14", f"{n % 9000}.50", "EUR", "Paper, toner and pens"]
                 for n in range(first, self._rows)
             )
-        count = f"SELECT sum(count) FROM ledger_stagetally WHERE status = '{until}'"
+        count = f"SELECT sum(count) FROM ledger_stagetally WHERE status = '{until}' AND ledger_id = '{self._ledger_id}'"
         with closing(self.install.connect()) as database, metered() as reading:
-            self.install.api("POST", FIRE, {}).raise_for_status()
+            self.install.api("POST", f"/v1/tenants/default/triggers/{self._slug}:fire", {}).raise_for_status()
             wait_until(lambda: database.execute(count).fetchall() == [(self._rows,)], "the rows", 900, every=0.02)
         return reading
 

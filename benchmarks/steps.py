@@ -1,6 +1,7 @@
 """Durable steps a second: items through three stages that do nothing, beside peers on the same PostgreSQL."""
 
 import argparse
+import os
 import subprocess
 import sys
 from functools import partial
@@ -13,7 +14,10 @@ STAGES = 3
 PEERS = {
     "DBOS, a queue": ("dbos_steps.py", "queue"),
     "DBOS, called from 4 threads": ("dbos_steps.py", "4"),
-    "DBOS, called from 16 threads": ("dbos_steps.py", "16"),
+    "Procrastinate, 2 workers of 10": ("procrastinate_steps.py", "2x10"),
+    "Procrastinate, 2 workers of 25": ("procrastinate_steps.py", "2x25"),
+    "Celery, a message a step, 2 workers": ("celery_steps.py", "2"),
+    "Celery, a message a step, 4 workers": ("celery_steps.py", "4"),
 }
 
 
@@ -22,11 +26,12 @@ def stagewright(servers, workers, items, rounds, at_once=50):
         return [pipeline.sweep(items, until="DONE") for _ in range(rounds)]
 
 
-def peer(postgres, script, tuning, items, rounds):
+def peer(postgres, redis, script, tuning, items, rounds):
     """A peer is given a database. For each number on its input, it does that many items and prints the number."""
     database = postgres.create_database()
     command = [sys.executable, Path(__file__).with_name("peers") / script, postgres.url(database), tuning]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+    env = os.environ | {"CELERY_BROKER_URL": redis.url}
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
 
         def work(count):
             with metered() as reading:
@@ -52,9 +57,9 @@ def main():
         contenders = {
             "Stagewright, PostgreSQL, 1 worker": partial(stagewright, [postgres, redis], 1),
             "Stagewright, PostgreSQL, 1 worker, 500 at once": partial(stagewright, [postgres, redis], 1, at_once=500),
-            "Stagewright, PostgreSQL, 4 workers": partial(stagewright, [postgres, redis], 4),
+            "Stagewright, PostgreSQL, 2 workers": partial(stagewright, [postgres, redis], 2),
             "Stagewright, SQLite, 1 worker": partial(stagewright, [], 1),
-            **{name: partial(peer, postgres, *how) for name, how in PEERS.items()},
+            **{name: partial(peer, postgres, redis, *how) for name, how in PEERS.items()},
         }
         for name, run in contenders.items():
             if options.only in name:
