@@ -14,6 +14,11 @@ find_python() {
     return 1
 }
 
+# The pins are complete, so there is nothing to resolve.
+install_pins() {
+    "$python" -m pip install --quiet --disable-pip-version-check --no-deps --requirement "$1"
+}
+
 prepare_venv() {
     stamp="$root/.venv/installed-$1"
     pins=$(cat "$root/requirements.txt" "$root/$1" | cksum)
@@ -25,7 +30,6 @@ prepare_venv() {
         "$base" -m venv "$root/.venv"
     fi
     echo "Installing $1 into .venv. The first time takes a minute or two." >&2
-    # The pins are complete, so there is nothing to resolve.
-    "$python" -m pip install --quiet --disable-pip-version-check --no-deps --requirement "$root/$1"
+    install_pins "$root/$1"
     echo "$pins" >"$stamp"
 }

@@ -1,5 +1,4 @@
 import gc
-from pathlib import Path
 
 import pytest
 from django.conf import settings
@@ -18,7 +17,24 @@ from tests.support.repositories import bubblewrap, origin  # noqa: F401
 from tests.support.servers import Postgres, Redis
 from tests.support.web import stub_web  # noqa: F401
 
-ENGINE_FOLDERS = [Path(__file__).parent / name for name in ("runtime", "ledger", "cohorts", "automations", "faults")]
+# Each of these is the start of some tests' ids, after "tests/".
+ENGINE = ("runtime/", "ledger/", "cohorts/", "automations/", "faults/")
+"""Those that use a database run again on PostgreSQL."""
+SAME_ON_ANY_DATABASE = (
+    "automations/events/test_without_a_broker.py",
+    "automations/test_files.py::test_a_broken_file",
+    "automations/test_files.py::test_a_file_that_cannot_be_read",
+    "automations/test_verbs.py::test_bad_input",
+    "ledger/test_planted_instructions.py",
+    "ledger/test_shape.py",
+    "runtime/agents/test_verbs.py::test_bad_input",
+    "runtime/agents/test_verbs.py::test_code_that_does_not_import",
+)
+IN_ONE_PROCESS = {
+    "routes": ("web/test_tenant_wall.py",),
+    "providers": ("runtime/agents/test_model.py", "runtime/agents/test_enclosures.py"),
+}
+"""Each group shares seconds of set-up: finding every route, or importing every provider's library."""
 
 # Nothing uses Django's permission rows, and making them anew after each test takes longer than most tests do.
 post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
@@ -36,10 +52,20 @@ DatabaseOperations.sql_flush = _delete_rows
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if any(item.path.is_relative_to(folder) for folder in ENGINE_FOLDERS):
+        name = item.nodeid.removeprefix("tests/")
+        if name.startswith(ENGINE) and not name.startswith(SAME_ON_ANY_DATABASE) and _uses_a_database(item):
             item.add_marker(pytest.mark.engine)
+        for group, names in IN_ONE_PROCESS.items():
+            if name.startswith(names) and "browser" not in item.fixturenames:
+                item.add_marker(pytest.mark.xdist_group(group))
     yield
+    if not settings.ON_POSTGRES:  # Real processes wait a lot, so they go while the other pass can use the cores.
+        items.sort(key=lambda item: "make_install" not in item.fixturenames)
     items.sort(key=lambda item: "browser" in item.fixturenames)
+
+
+def _uses_a_database(item):
+    return item.get_closest_marker("django_db") or {"db", "transactional_db", "make_install"} & {*item.fixturenames}
 
 
 @pytest.hookimpl(wrapper=True)

@@ -26,8 +26,28 @@ DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
 PATIENCE = 60_000
 """Milliseconds. A wait ends when its condition holds, so only a failure or a loaded machine takes long."""
 
-# Most of axe's time goes on each text's contrast, so a table row that is built like an earlier one is left out.
+# Most of axe's time goes on each text's contrast, so it gets one text of each look: the same kind of element, in the
+# same colour and type, on the same backgrounds. Rules whose findings are never serious are turned off.
+SET_UP_AXE = """() => {
+  const contrast = axe.utils.getRule("color-contrast"), applies = contrast.matches;
+  const behind = (node) => {
+    if (!node) return "";
+    const { backgroundColor, backgroundImage, opacity, position } = getComputedStyle(node);
+    const own = [backgroundColor, backgroundImage, opacity, position].join();
+    return (own === "rgba(0, 0, 0, 0),none,1,static" ? "" : own) + behind(node.parentElement);
+  };
+  contrast.matches = (node, ...rest) => {
+    if (!node.checkVisibility({ opacityProperty: true, visibilityProperty: true })) return false;
+    const { color, fontSize, fontWeight } = getComputedStyle(node);
+    const look = [node.tagName, node.className, color, fontSize, fontWeight, behind(node)].join();
+    return !axe.looks.has(look) && applies(node, ...rest) && !!axe.looks.add(look);
+  };
+  const mild = axe.getRules().filter(({ ruleId }) => ["minor", "moderate"].includes(axe.utils.getRule(ruleId).impact));
+  axe.configure({ rules: mild.map(({ ruleId }) => ({ id: ruleId, enabled: false })) });
+}"""
+# A table row that is built like an earlier one is left out.
 RUN_AXE = """async () => {
+  axe.looks = new Set();
   const seen = new Set();
   const build = (node) => [node.tagName, node.getAttributeNames(), node.className, !node.textContent.trim()];
   const exclude = [...document.querySelectorAll("tbody > tr")].filter((row) => {
@@ -102,6 +122,7 @@ def axe_script():
 def assert_accessible(page):
     if not page.evaluate("() => 'axe' in window"):
         page.evaluate(axe_script())
+        page.evaluate(SET_UP_AXE)
     violations = page.evaluate(RUN_AXE)
     serious = [
         (violation["id"], node["html"][:200], node["failureSummary"])

@@ -4,6 +4,7 @@ Importing takes seconds, and a fault test starts six or more processes. A fork i
 own id, session, connections and exit code, and runs `manage.py`'s `main` from the top.
 """
 
+import ast
 import gc
 import json
 import os
@@ -60,13 +61,15 @@ class Fork:
         return self._code
 
 
-def _import_the_product():
+def _import_the_product(root):
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     import_module("django").setup()
-    # Not config.tasks: it makes the run loop, and each worker must make its own.
-    for name in "automations.files", "automations.scheduler", "ledger.feed", "runtime.loop", "celery.apps.worker":
-        import_module(name)
+    import_module("celery.apps.worker")
     import_module("integrations.registry").integrations()
+    # Only what config.tasks imports: it makes the run loop, and each worker must make its own.
+    tasks = ast.parse((root / "config" / "tasks.py").read_text())
+    tasks.body = [statement for statement in tasks.body if isinstance(statement, ast.Import | ast.ImportFrom)]
+    exec(compile(tasks, "config/tasks.py", "exec"), {})
 
 
 def _serve():
@@ -96,7 +99,7 @@ if __name__ == "__main__":
     program = sys.argv[1]
     sys.path.insert(0, str(Path(program).parent))
     gc.disable()
-    _import_the_product()
+    _import_the_product(Path(program).parent)
     gc.freeze()
     gc.enable()
     sys.argv = [program, *_serve()]

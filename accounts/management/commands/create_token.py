@@ -15,6 +15,7 @@ MAX_DAYS = 36_500
 
 class Command(BaseCommand):
     help = "Make an API token and print it alone on the last line."
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--user", required=True, help="The username of its owner.")

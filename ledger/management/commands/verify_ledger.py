@@ -9,6 +9,7 @@ from ledger.models import StageTally
 
 class Command(BaseCommand):
     help = "Check that every item is where its history ends, and that every count and sum matches its rows."
+    requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
         if problems := audit.problems():
