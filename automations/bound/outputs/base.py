@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar
 from django.db import transaction
 from pydantic import ConfigDict, Field, StringConstraints
 
+from automations.bound import reads
 from automations.bound.models import BoundRun, Output
 from automations.definition import Definition
 from basics import values
@@ -66,6 +67,7 @@ class OutputTool(ABC):
     def __init__(self, run: BoundRun) -> None:
         self.run, self.automation = run, run.automation
         self.cap = self.cap_in(self.automation.definition)
+        self.page = reads.page_of(run.automation_id, run.id)
 
     @classmethod
     def cap_in(cls, definition: Definition) -> int | None:

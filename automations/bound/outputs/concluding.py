@@ -28,7 +28,8 @@ class Concluding:
             text, note = memory.split(text)
             wanted += [] if note is None else [(Output.Kind.UPDATE_MEMORY.value, {"text": note})]
             answer = answer | {"text": text} if isinstance(answer, dict) else text
-        for name, arguments in wanted:
+        # The flag ends the run, so it goes last.
+        for name, arguments in sorted(wanted, key=lambda call: call[0] == Output.Kind.NEEDS_ATTENTION):
             with suppress(ToolError):
                 await context.tools.call(name, arguments)
         return answer

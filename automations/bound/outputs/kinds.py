@@ -9,11 +9,11 @@ from django.conf import settings
 from pydantic import Field, field_validator
 
 from automations.bound import destinations, memory
-from automations.bound.models import BoundRun, Output
+from automations.bound.models import Output
 from automations.bound.outputs.base import AlreadyThere, Arguments, DedupKey, OutputTool, Send, Words
 from automations.definition import Definition
 from automations.models import Automation
-from automations.telling import links
+from basics import values
 from basics.errors import Invalid
 from integrations import attachments
 from integrations.base import Record
@@ -27,6 +27,7 @@ from runtime.context import RunContext
 from runtime.feeds import Job
 from runtime.tools import checkouts
 from runtime.tools.grants import GrantedTool
+from runtime.work import Ending, Outcome
 
 
 class Notice(Arguments):
@@ -50,7 +51,7 @@ class Notify(OutputTool):
         except Invalid as invalid:
             raise NotApplied(f"The message reached nobody. {invalid.message}") from None
         title = arguments.title.strip() or self.run.title or self.automation.display_name
-        message = destinations.Message(title, arguments.text, _page_of(self.run))
+        message = destinations.Message(title, arguments.text, self.page)
         delivery = destinations.Delivery(self.automation.application_id, places, message, f"output:{output.id}")
         return delivery.send if delivery.goes_outside else delivery.result()
 
@@ -109,7 +110,7 @@ class CreateWorkItem(OutputTool):
 
     def _candidate(self, item: WorkItem) -> admission.Candidate:
         """Spelled like an event, so that the same stages can take both."""
-        origin = {"author": self.automation.slug, "url": settings.STAGEWRIGHT_PUBLIC_URL + _page_of(self.run)}
+        origin = {"author": self.automation.slug, "url": settings.STAGEWRIGHT_PUBLIC_URL + self.page}
         data = origin | item.data | {"id": item.dedup_key, "title": item.title, "text": item.text}
         return admission.prepare(None, Record(item.dedup_key, data, item.title))
 
@@ -162,9 +163,13 @@ class Flag(Arguments):
 
 class NeedsAttention(OutputTool):
     kind = Output.Kind.NEEDS_ATTENTION
-    description = "Flag this run for a person, when you cannot or should not go on. Then give your answer."
+    description = "End this run and flag it for a person. Nothing happens after it, so make every other call first."
     arguments = Flag
     is_journalled = False
+
+    async def call(self, arguments: Mapping[str, Any], context: RunContext) -> Any:
+        await super().call(arguments, context)
+        raise context.stop(Outcome(Ending.ANSWERED, values.clean(arguments["reason"])))
 
     def summary_of(self, arguments: Flag) -> str:
         return arguments.reason
@@ -217,7 +222,3 @@ class UpdateMemory(OutputTool):
 
 
 KINDS: tuple[type[OutputTool], ...] = (Notify, CreateWorkItem, OpenPullRequest, NeedsAttention, Noop, UpdateMemory)
-
-
-def _page_of(run: BoundRun) -> str:
-    return f"{links.overview(run.automation)}runs/{run.id}/"
