@@ -21,6 +21,8 @@ from ledger.questions import chats
 logger = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 25 * 1024 * 1024
+MAX_CONTAINERS = 1_000_000
+"""An empty object is 3 bytes of text and over 100 of memory, so the size alone is no bound."""
 
 
 def find(tenant: str, slug: str) -> tuple[Connection, Webhook]:
@@ -74,7 +76,9 @@ def _read(webhook: Webhook, link: Link, delivery: Delivery) -> Receipt:
 def parsed(body: bytes) -> Any:
     try:
         # Unless told otherwise, GitHub sends its JSON as the one field of a form.
-        text = parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body
+        text = parse_qs(body.decode())["payload"][0].encode() if body.startswith(b"payload=") else body
+        if text.count(b"{") + text.count(b"[") > MAX_CONTAINERS:
+            raise Invalid(f"The body has more than {MAX_CONTAINERS:,} objects and lists.")
         return values.clean(json.loads(text))
     except (values.TooDeep, RecursionError):
         raise Invalid(f"The body is nested more than {values.MAX_NESTING} levels deep.") from None

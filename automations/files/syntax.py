@@ -6,6 +6,7 @@ PyYAML alone would make `no` false, `09:00` a count of minutes and `007` a seven
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ import yaml
 from basics.errors import Invalid
 from basics.values import MAX_NESTING
 
+MAX_BYTES = 10_000_000
 MAX_VALUES = 500_000
-"""Aliases can make a small file stand for an endless one."""
+
+_LONGEST_PATH = 1000
+"""Each value's whole path is kept, so a long key would be copied for everything under it."""
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _SWITCHES = {"true": True, "false": False}
@@ -38,9 +42,10 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[str, int] = {}
-        self._values = 0
-        root = self._compose()
-        self.data = None if root is None else self._build(root, "", 0, as_text=False)
+        self.data = None
+        if root := self._compose():
+            self._measure(root, 0, {})
+            self.data = self._build(root, "", 0, as_text=False)
 
     def place(self, path: str) -> str:
         """The file and line of `path`, or of the nearest thing around it that the file has."""
@@ -53,7 +58,10 @@ class Source:
 
     def _compose(self) -> yaml.Node | None:
         try:
-            content = self.path.read_bytes()
+            with self.path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+            if len(content) > MAX_BYTES:
+                raise Invalid(f"{self.path} is larger than 10 MB. Split it into several files.")
             if self.path.suffix.lower() != ".json":
                 return yaml.compose(content, yaml.BaseLoader)
             json.loads(content, parse_int=str)  # For its messages, which speak of JSON.
@@ -85,10 +93,26 @@ class Source:
         said = f"{path}: {problem}" if path else problem
         return Invalid(f"{self._at(node.start_mark.line + 1)}: {said}", fields={path: [problem]})
 
+    def _measure(self, node: yaml.Node, depth: int, known: dict[yaml.Node, tuple[int, int]]) -> tuple[int, int]:
+        """Its values and characters with each alias written out, as those can make a small file stand for any size."""
+        self._require_shallow(node, depth)
+        if isinstance(node, yaml.ScalarNode):
+            return 1, len(node.value)
+        if node not in known:
+            members = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+            sizes = [self._measure(member, depth + 1, known) for member in members]
+            values, characters = known[node] = 1 + sum(each[0] for each in sizes), sum(each[1] for each in sizes)
+            if values > MAX_VALUES or characters > MAX_BYTES:
+                problem = f"With its aliases written out, this is larger than 10 MB or {MAX_VALUES:,} values."
+                raise self._refusal(node, "", problem)
+        return known[node]
+
+    def _require_shallow(self, node: yaml.Node, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise self._refusal(node, "", f"It is nested more than {MAX_NESTING} levels deep.")
+
     def _build(self, node: yaml.Node, path: str, depth: int, *, as_text: bool) -> Any:
-        self._values += 1
-        if depth > MAX_NESTING or self._values > MAX_VALUES:
-            raise self._refusal(node, "", f"It is too large, or nested more than {MAX_NESTING} levels deep.")
+        self._require_shallow(node, depth)
         if not node.tag.endswith((":str", ":seq", ":map")):
             raise self._refusal(node, path, f"YAML tags are not supported. {_QUOTE_IT}")
         self._lines.setdefault(path, node.start_mark.line + 1)
@@ -106,13 +130,15 @@ class Source:
 
     def _members(self, node: yaml.Node, path: str, depth: int) -> Iterator[tuple[yaml.ScalarNode, yaml.Node]]:
         """Those merged in with `<<` come first, so that the object's own override them."""
-        self._values += 1
-        if not isinstance(node, yaml.MappingNode) or depth > MAX_NESTING or self._values > MAX_VALUES:
-            raise self._refusal(node, path, "<< can merge only objects, and none that holds itself.")
+        self._require_shallow(node, depth)
+        if not isinstance(node, yaml.MappingNode):
+            raise self._refusal(node, path, "<< can merge only objects.")
         own: dict[str, tuple[yaml.ScalarNode, yaml.Node]] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._refusal(key, path, f"A key must be plain text. {_QUOTE_IT}")
+            if len(path) + len(key.value) > _LONGEST_PATH:
+                raise self._refusal(key, "", f"This key and those around it are over {_LONGEST_PATH:,} characters.")
             if key.value == "<<" and not key.style:
                 for merged in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
                     yield from self._members(merged, path, depth + 1)

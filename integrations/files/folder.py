@@ -82,11 +82,8 @@ class _Scan:
         if not (path := (self.folder / name).resolve()).is_relative_to(self.folder):
             return Record(None, {}, position=str(name), unreadable="It is a link that leads out of the folder.")
         with path.open("rb") as file:
-            digest = hashlib.sha256(content := file.read(attachments.MAX_BYTES + 1))
-            size = len(content)
-            while more := file.read(1 << 20):
-                digest.update(more)
-                size += len(more)
+            size = os.fstat(file.fileno()).st_size
+            content = file.read(size) if size <= attachments.MAX_BYTES else None
             read_at, stat = time.time(), os.fstat(file.fileno())
         # A copy can carry over the time of modification, but not the time of change.
         if not size or size != stat.st_size or read_at - stat.st_ctime < self.settle_seconds:
@@ -94,7 +91,12 @@ class _Scan:
             return None
         modified = datetime.fromtimestamp(stat.st_mtime, UTC).isoformat(timespec="seconds")
         data = {"name": name.name, "path": str(name), "size": size, "modified": modified}
-        return Record(digest.hexdigest(), data, str(name), str(name)).carrying([attachments.File(name.name, content)])
+        if content is None:
+            # It is never read, so it cannot be known by its content.
+            key = f"too-large-{keys.fingerprint([str(name), size])}"
+            return Record(key, data, str(name), str(name), unreadable=attachments.too_large(name.name))
+        record = Record(hashlib.sha256(content).hexdigest(), data, str(name), str(name))
+        return record.carrying([attachments.File(name.name, content)])
 
 
 def _is_hidden(name: Path) -> bool:

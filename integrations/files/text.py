@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
+from basics.values import MAX_NESTING
 from integrations import keys
 from integrations.base import Record
 from integrations.errors import ServiceError
@@ -99,8 +100,11 @@ def json_lines(lines: Lines) -> Iterator[Entry]:
         values: Any
         try:
             values = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError:
             values = None
+        except RecursionError:
+            yield keys.unreadable(line, position, f"Line {lines.number} is nested more than {MAX_NESTING} levels deep.")
+            continue
         if isinstance(values, dict):
             yield position, values
         else:

@@ -6,7 +6,7 @@ from typing import Any
 import httpx2
 
 from basics import paths
-from basics.values import shorten
+from basics.values import MAX_NESTING, shorten
 from integrations import keys
 from integrations.base import Link, Listing
 from integrations.errors import NotApplied, ServiceError
@@ -74,7 +74,9 @@ def _get(link: Link, path: str, params: Mapping[str, str]) -> tuple[httpx2.Respo
     response = send_sync(link, "GET", path, params=params, headers={"Accept": "application/json"})
     try:
         return response, [] if response.status_code == 204 else response.json()
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise ServiceError(f"{response.url.host}'s answer is nested more than {MAX_NESTING} levels deep.") from None
+    except ValueError:
         start = shorten(" ".join(link.redact(response.text[:10_000]).split()), 100)
         raise ServiceError(f"{response.url.host} did not answer with JSON. Its answer starts: {start}") from None
 
