@@ -1,0 +1,1 @@
+"""The chaos run: records go through a real install while its processes, servers and outside services fail."""

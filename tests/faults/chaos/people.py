@@ -1,0 +1,106 @@
+"""The two people of a chaos run. They act only through the API, and come back later when it is away."""
+
+import json
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from tests.faults.chaos.story import dollars
+
+TENANT = "/v1/tenants/default"
+INVOICES = f"{TENANT}/triggers/invoices"
+PATIENCE_SECONDS = 5
+
+
+class Away(Exception):
+    """The API answered with a 5xx, as it does while the database is down."""
+
+
+class Person:
+    def __init__(self, install, story):
+        self._install, self._story = install, story
+
+    def _call(self, method, path, body=None, *, accept=()):
+        response = self._install.api(method, path, body)
+        if response.status_code >= 500:
+            raise Away
+        assert response.ok or response.status_code in accept, f"{method} {path}: {response.text}"
+        return response.json()
+
+
+class Controller(Person):
+    """Answers a question once its mail has been sent, or else on coming across it in the Inbox."""
+
+    def __init__(self, install, story):
+        super().__init__(install, story)
+        self._first_seen = {}
+
+    def work(self):
+        for question in self._call("GET", f"{TENANT}/batchQuestions")["items"]:
+            seen_for = time.monotonic() - self._first_seen.setdefault(question["id"], time.monotonic())
+            if question["delivery"] != "UNSPECIFIED" or seen_for > PATIENCE_SECONDS:
+                self._answer(question["id"])
+
+    def _answer(self, question_id):
+        rows = self._call("GET", f"{INVOICES}/ledger/batches/{question_id}/answers")["items"]
+        answers = {row["itemKey"]: row["itemKey"] not in self._story.declined for row in rows if not row["answeredAt"]}
+        body = {"answer": json.dumps({"answers": answers})}
+        self._call("POST", f"{TENANT}/batchQuestions/{question_id}:answer", body)
+
+
+class Spend(NamedTuple):
+    """In nano-dollars."""
+
+    billed: int
+    charged: int
+    limit: int
+
+
+class Operator(Person):
+    def __init__(self, install, story, model, erp):
+        super().__init__(install, story)
+        self._model, self._erp = model, erp
+        self.at_the_pause = None
+        self.settled = Counter()
+        self._has_raised = False
+
+    def sweep(self):
+        """Until every record is admitted, because a scan can fail."""
+        for slug, keys in ("receipts", self._story.receipts), ("invoices", self._story.invoices):
+            ledger = f"ledger_id = (SELECT ledger_id FROM automations_automation WHERE slug = '{slug}')"
+            [(admitted, scans)] = self._install.sql(
+                f"SELECT (SELECT sum(count) FROM ledger_stagetally WHERE {ledger}),"
+                f" (SELECT count(*) FROM ledger_pass WHERE {ledger} AND ended_at IS NULL)"
+            )
+            if (admitted or 0) < len(keys) and not scans:
+                self._call("POST", f"{TENANT}/triggers/{slug}:fire", {})
+
+    def mind_the_limit(self):
+        """Raises it once, when it has paused a stage and the calls in flight have ended."""
+        paused = self._install.sql("SELECT stage_id FROM ledger_stagepause WHERE kind = 'LIMIT' AND until IS NULL")
+        if paused and not self._has_raised:
+            if self._install.sql("SELECT 1 FROM runtime_spendaccount WHERE reserved > 0"):
+                return
+            self.at_the_pause = self.at_the_pause or self.spend(self._story.first_limit)
+            self._call("PUT", f"{INVOICES}/budget", {"period": "TOTAL", "amount": dollars(self._story.raised_limit)})
+            self._has_raised = True
+        for (stage_id,) in paused:
+            self._call("POST", f"{INVOICES}/ledger/stages/{stage_id}:resume", {})
+
+    def spend(self, limit):
+        # The bill is read first, so every call on it is in the account by then.
+        billed = self._model.billed
+        [(charged,)] = self._install.sql("SELECT max(spent + pending + reserved) FROM runtime_spendaccount")
+        return Spend(billed, charged, limit)
+
+    def repair(self, dead):
+        """Settles each write in doubt from the sink's own record, and re-drives."""
+        for item in dead:
+            path = f"{TENANT}/triggers/{item.automation}/ledger/items/{item.id}"
+            for effect in self._call("GET", f"{path}/effects")["items"] if item.stage_id == "filed" else ():
+                if effect["canSettle"]:
+                    outcome = "LANDED" if item.key in self._erp.filed else "DID_NOT_LAND"
+                    answer = {"outcome": outcome, "reason": "Looked it up in the sink."}
+                    self._call("POST", f"{path}/effects/{effect['id']}:settle", answer)
+                    self.settled[outcome] += 1
+            self._call("POST", f"{path}:redrive", {})

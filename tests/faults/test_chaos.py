@@ -1,0 +1,17 @@
+"""The chaos run's short form. `python -m benchmarks.chaos` is the full one."""
+
+from django.db import connection
+
+from tests.faults.chaos.run import SHORT, prepared
+
+
+def test_the_three_promises_hold_while_everything_fails(make_install):
+    if connection.vendor == "postgresql":  # This process may have connections of its own to the server.
+        connection.close()
+        connection.close_pool()
+
+    with prepared(make_install, SHORT, seed=1) as chaos:
+        found = chaos.run()
+
+        assert [check for check in found if not check.holds] == []
+        assert not chaos.strikes.are_to_come
