@@ -11,16 +11,16 @@ EXAMPLES = {"LITERAL": "EUR", "PAYLOAD_PATH": "issue.number", "TEMPLATE": "Issue
 
 
 class Mapping(Row):
+    def __init__(self, parent: Rows, *, slug: str, stored: Json) -> None:
+        super().__init__(parent, slug=slug, stored=stored)
+        self.fields["value"].widget.attrs["placeholder"] = EXAMPLES.get(self.answer("kind"), False)
+
     def questions(self) -> dict[str, forms.Field]:
         return {
             "parameterName": fields.text("Parameter", placeholder="ticket"),
             "kind": fields.Choice("Filled from", SOURCES.items()),
             "value": fields.text("Text, path or template"),
         }
-
-    def answered(self, document: Json) -> Json:
-        self.fields["value"].widget.attrs["placeholder"] = EXAMPLES.get(self.answer("kind"), False)
-        return super().answered(document)
 
 
 class Mappings(Rows):
