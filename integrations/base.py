@@ -197,8 +197,12 @@ class Source(ABC):
         """Raise `Invalid` for answers that cannot work together, under `query` or `parameters.<name>`."""
 
     def key_paths(self, listing: Listing) -> Sequence[str]:
-        """The paths of a record's id, label and cursor value, which a projection must keep."""
+        """The paths of a record's id and label, which a projection must keep."""
         return ()
+
+    def cursor_path(self, listing: Listing) -> str:
+        """The path of a record's cursor value, if it has one. An item keeps it whatever the projection."""
+        return ""
 
 
 @dataclass(frozen=True)

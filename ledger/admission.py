@@ -33,7 +33,7 @@ def is_skipped(door: Door, record: Record) -> bool:
 def prepare(door: Door | None, record: Record) -> Candidate:
     unreadable = record.unreadable
     try:
-        data = values.clean(_project(record.data, door.projection) if door and door.projection else record.data)
+        data = values.clean(_project(record.data, door.kept_paths) if door and door.projection else record.data)
     except values.TooDeep as error:
         data, unreadable = {}, f"The record cannot be kept. {error}"
     if (size := len(to_json(data))) > values.MAX_RECORD_BYTES:

@@ -88,8 +88,10 @@ class HttpJson(Source):
             raise Invalid.of({f"parameters.{name}": [why] for name, why in problems.items()})
 
     def key_paths(self, listing: Listing) -> Sequence[str]:
-        named = (listing.answer("idPath") or "id", listing.answer("labelPath"), listing.answer("cursorPath"))
-        return [path for path in named if path]
+        return [path for path in (listing.answer("idPath") or "id", listing.answer("labelPath")) if path]
+
+    def cursor_path(self, listing: Listing) -> str:
+        return listing.answer("cursorPath")
 
     def pages(self, link: Link, listing: Listing) -> Iterator[Page]:
         with keys.SeenKeys() as seen:

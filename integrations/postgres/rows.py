@@ -58,7 +58,10 @@ class SqlRows(Source):
             raise Invalid.at("parameters.cursorColumn", "Start from needs it, to know each row's time.")
 
     def key_paths(self, listing: Listing) -> Sequence[str]:
-        return [name for name in map(listing.answer, ("idColumn", "labelColumn", "cursorColumn")) if name]
+        return [name for name in map(listing.answer, ("idColumn", "labelColumn")) if name]
+
+    def cursor_path(self, listing: Listing) -> str:
+        return listing.answer("cursorColumn")
 
     def pages(self, link: Link, listing: Listing) -> Iterator[Page]:
         with asyncio.Runner() as runner, keys.SeenKeys() as seen:

@@ -13,6 +13,7 @@ from accounts.engine import ActionType, Limits
 from basics import instants, paths
 from basics.documents import Slug
 from basics.filters import Filter
+from integrations import registry
 from integrations.base import Listing
 from ledger.shape.ask import AnswerField, Ask
 from ledger.shape.cohorts import Cohorts
@@ -42,6 +43,14 @@ class Door(Part):
     def listing(self, cursor: str | None = None) -> Listing:
         start_from = None if self.start_from is None else instants.from_ms(self.start_from)
         return Listing(self.query, self.parameters, cursor, start_from)
+
+    @cached_property
+    def kept_paths(self) -> tuple[str, ...]:
+        """The projection, with the cursor's path if it lacks that."""
+        source = next((each for _, each in registry.sources() if each.id == self.door_id), None)
+        cursor = source.cursor_path(self.listing()) if source else ""
+        lacks = cursor and not any(paths.overlap(cursor, kept) for kept in self.projection)
+        return (*self.projection, cursor) if lacks else self.projection
 
     @property
     def target(self) -> tuple[str, ...]:

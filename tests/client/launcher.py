@@ -20,6 +20,15 @@ def subcommands(group):
             yield name
 
 
+def stay_on_loopback(event, arguments):
+    """An audit hook. It ends the process, because the program would swallow an error from a background call."""
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
+        if host != "127.0.0.1":
+            print(f"It tried to reach {host}.", file=sys.stderr, flush=True)
+            os._exit(99)
+
+
 def serve():
     """Returns only in a fork, with the arguments that it is to run."""
     for line in sys.stdin:
@@ -33,6 +42,7 @@ def serve():
 
 if __name__ == "__main__":
     gc.disable()
+    sys.addaudithook(stay_on_loopback)
     (script,) = entry_points(group="console_scripts", name="fruxon")
     # Calling the entry point builds this and then calls it. Building it takes longer than any subcommand.
     program = typer.main.get_command(script.load())

@@ -57,7 +57,7 @@ def test_every_subcommand(install, server, fruxon):
     batch_runs(fruxon, install)
     bound_agents(fruxon, install)
 
-    assert fruxon.subcommands - fruxon.succeeded == set()
+    assert fruxon.succeeded == fruxon.subcommands
     assert len(fruxon.subcommands) == 51
 
 
@@ -196,7 +196,8 @@ def starting_over(fruxon, install):
 
 def batch_runs(fruxon, install):
     shape = SHAPE | {"stages": [READ | {"batch": {"groupBy": "scan"}}, FILED]}
-    assert fruxon.json("create", file=RARELY | {"displayName": "Groups", "active": False, "workShape": shape})["id"]
+    made = fruxon.json("create", file=RARELY | {"displayName": "Groups", "active": False, "workShape": shape})
+    assert has(made, displayName="Groups", active=False)
     fruxon.shows("fire groups --max-dispatch 0 --yes", "admitted 7")
     fruxon.shows("ledger gathering groups", "clear: 2", "quotation: 1", "smudged: 4")
     assert has(fruxon.json("fire groups --close-gathering --yes"), swept=True, admitted=0)
@@ -212,6 +213,11 @@ def bound_agents(fruxon, install):
     assert has(fruxon.json("bind summary clerk"), agentId="clerk")
     assert has(fruxon.json("fire summary --yes"), swept=False, decision="FIRED")
     install.wait_until(lambda: column(get(install, "summary/runs")["items"], "status") == ["NOOP"])
+    contact = {"id": "controller", "displayName": "The controller", "email": "controller@example.com"}
+    install.api("POST", "/v1/tenants/default/contacts", contact).raise_for_status()
+    pinned = {"agentId": "clerk", "outputDestination": {"participantId": "controller"}}
+    fruxon.shows("update summary", "Summary", file={"bindings": [pinned]})
+    fruxon.shows("get summary", "clerk", "The controller")
     fruxon.shows("unbind summary clerk --yes", "clerk")
     assert get(install, "summary")["agentIds"] == []
     fruxon.shows("list", "SCHEDULE Invoices no", "SCHEDULE Groups no", "SCHEDULE Summary yes")

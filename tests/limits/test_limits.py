@@ -1,4 +1,4 @@
-"""Input past each limit, given to real processes that cannot hold it. How little they read shows how soon they refuse."""
+"""Input past each limit, given to real processes that cannot hold it. How little they read shows how soon they stop."""
 
 import gzip
 import hmac

@@ -8,8 +8,10 @@ import os
 import random
 import re
 import socket
+import subprocess
 from collections import Counter
 from functools import partial
+from importlib import import_module
 
 import httpx2
 import psycopg
@@ -47,7 +49,7 @@ pytestmark = [
 
 @pytest.fixture
 def cut_off(monkeypatch):
-    """Requests hold made-up addresses. There is no worker, and this process can connect to nothing."""
+    """Requests hold made-up addresses. There is no worker, and this process can reach and start nothing."""
 
     def refuse(error, *arguments, **options):
         raise error("This test connects to nothing.")
@@ -59,12 +61,13 @@ def cut_off(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", partial(refuse, socket.gaierror))
     for name in ("connect", "connect_ex"):
         monkeypatch.setattr(socket.socket, name, partial(refuse, ConnectionRefusedError))
+    monkeypatch.setattr(subprocess.Popen, "__init__", partial(refuse, PermissionError))
     monkeypatch.setattr(passes, "wait", partial(passes.wait, seconds=0))
     monkeypatch.setattr(replies, "WAIT_SECONDS", 0)
 
 
 def test_no_request_ends_in_a_server_error(application, cut_off, caplog):
-    schemathesis = pytest.importorskip("schemathesis")  # Only here, as it takes a second to import.
+    schemathesis = import_module("schemathesis")  # Only here, as it takes a second to import.
     schema = schemathesis.openapi.from_dict(description())
     examples = examples_in(application, operator(), "example")
     bodies = BODIES | fuller_bodies(application)

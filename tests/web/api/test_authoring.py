@@ -2,10 +2,12 @@ import json
 
 import pytest
 
+from accounts.access import OPERATOR
 from accounts.models import Scope
+from integrations import connections
 from tests.support.api import Api
 from tests.support.automations import shape, write_rows
-from tests.support.ledgers import sweep
+from tests.support.ledgers import model_agent, sweep
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -17,6 +19,8 @@ def test_doors(api):
     assert doors["file_rows"]["integrationId"] == "files"
     assert "idColumn" in [field["name"] for field in doors["file_rows"]["fields"]]
     assert doors["http_json"]["supportsStartFrom"]
+    labels = [doors[name]["labelFieldName"] for name in ("file_rows", "http_json", "github_issues")]
+    assert labels == ["labelColumn", "labelPath", None]
 
 
 def test_a_preview_takes_its_sample_from_the_ledger(api, automation, application):
@@ -30,6 +34,27 @@ def test_a_preview_takes_its_sample_from_the_ledger(api, automation, application
     assert done["resultContract"] is None
     assert api.post(PREVIEW, {"workShape": draft})["stages"][0]["sampleSource"] == "SYNTHETIC"
     assert api.post(PREVIEW, {"triggerId": "invoices"}) == {"stages": []}
+
+
+def test_a_preview_warns_of_a_model_that_is_only_told_the_schema(api, application, model_server):
+    model_agent(application, model_server, "told", model={"output": "PROMPTED"})
+    draft = shape(application)
+    draft["stages"].insert(0, {"id": "read", "kind": "PROCESS", "agentId": "told"})
+    told, held, _ = api.post(PREVIEW, {"workShape": draft})["stages"]
+    assert (told["resultContractEnforcement"], held["resultContractEnforcement"]) == ("PROMPT", "SCHEMA")
+    assert "only told the schema" in told["resultContractWarning"]
+    assert held["resultContractWarning"] is None
+
+
+def test_a_source_test_shows_its_bound_and_keeps_the_cursor_value(api, application, server):
+    service = {"id": "erp", "integrationId": "http", "config": {"baseUrl": server.url}}
+    connections.create(application, service, actor=OPERATOR)
+    server.on("GET", "/rows", [{"id": "A-1", "changed": "2024-05-01T00:00:00Z", "dropped": 1}])
+    door = {"doorId": "http_json", "integrationConfigId": "erp", "query": "/rows", "projection": ["id"]}
+    door |= {"parameters": {"cursorPath": "changed", "cursorParam": "since"}, "startFrom": 1_704_067_200_000}
+    test = api.post(TEST, {"workShape": {"door": door}})
+    assert (test["bound"], test["boundFromStartFrom"]) == ("2024-01-01T00:00:00+00:00", True)
+    assert [each["record"] for each in test["records"]] == [{"id": "A-1", "changed": "2024-05-01T00:00:00Z"}]
 
 
 def test_a_source_test_lists_or_counts(api, automation):

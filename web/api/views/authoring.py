@@ -16,6 +16,8 @@ from web.api.calls import Call
 from web.api.operations import operation
 from web.api.wire import Json, Page, whole
 
+_LABEL_FIELDS = ("labelColumn", "labelPath")
+
 
 class WorkShapeDoor(Document):
     id: str
@@ -26,7 +28,11 @@ class WorkShapeDoor(Document):
     query_placeholder: str
     fields: list[SourceField] = Field(description="The first is answered by query, the others by parameters.")
     supports_start_from: bool
+    label_field_name: str | None = Field(description="The field that says what labels an item, if it can be chosen.")
+    label_paths: list[str] = []
+    default_projection: list[str] = []
     requires_account: bool = True
+    conversation: None = None
 
     @classmethod
     def of(cls, integration: Integration, source: Source) -> Self:
@@ -39,6 +45,7 @@ class WorkShapeDoor(Document):
             query_placeholder=source.fields[0].placeholder,
             fields=list(source.fields),
             supports_start_from=source.supports_start_from,
+            label_field_name=next((field.name for field in source.fields if field.name in _LABEL_FIELDS), None),
         )
 
 
@@ -70,6 +77,7 @@ class StagePreview(Document):
     sample_count: int
     result_contract: str | None = Field(description="A JSON Schema.")
     result_contract_enforcement: Literal["SCHEMA", "PROMPT"] | None
+    result_contract_warning: str | None
     undeclared_fields: list[str] = Field(description="Backticked names that no stage declares and the sample lacks.")
     warnings: list[str]
 
@@ -131,11 +139,14 @@ class Count(Document):
 
 class SourceTest(Document):
     door_id: str
+    list_tool_id: None = None
     integration_config_id: str
     parameters: Json
+    next_pass_parameters: Json = Field(description="The same: a source applies the cursor by itself.")
     watermark_applied: bool
     page_order: Literal["SOURCE_ORDER"] = "SOURCE_ORDER"
     skip_when_applied: bool
+    bound: str | None = Field(description="Where the next pass starts: the cursor, or else startFrom.")
     cursor_value: str | None
     start_from: int | None
     bound_from_start_from: bool
@@ -143,6 +154,7 @@ class SourceTest(Document):
     records: list[SourceRecord]
     truncated: bool
     more_available: bool
+    next_page_token: None = None
     count: Count | None
 
 
@@ -187,12 +199,15 @@ def test_work_shape_source(call: Call, body: SourceTestRequest) -> SourceTest:
         actor=call.actor,
     )
     door = test.door
+    parameters, start = {"query": door.query, **door.parameters}, door.listing().start_from
     return SourceTest(
         door_id=door.door_id,
         integration_config_id=door.integration_config_id,
-        parameters={"query": door.query, **door.parameters},
+        parameters=parameters,
+        next_pass_parameters=parameters,
         watermark_applied=body.apply_watermark and test.cursor is not None,
         skip_when_applied=bool(door.skip_when and door.skip_when.conditions),
+        bound=test.cursor or (start.isoformat() if start else None),
         cursor_value=test.cursor,
         start_from=door.start_from,
         bound_from_start_from=door.start_from is not None and test.cursor is None,
@@ -220,6 +235,7 @@ def _prompted_agents(call: Call) -> set[str]:
 
 def _show(preview: previews.StagePreview, prompted: bool) -> StagePreview:
     schema = preview.result_schema
+    unenforced = "This agent's model is only told the schema. Its answer is checked afterwards."
     return StagePreview(
         index=preview.index,
         stage_id=preview.stage.id,
@@ -233,6 +249,7 @@ def _show(preview: previews.StagePreview, prompted: bool) -> StagePreview:
         sample_count=int(preview.user_query is not None),
         result_contract=json.dumps(schema, ensure_ascii=False) if schema else None,
         result_contract_enforcement=None if schema is None else "PROMPT" if prompted else "SCHEMA",
+        result_contract_warning=unenforced if schema and prompted else None,
         undeclared_fields=preview.undeclared,
         warnings=preview.warnings,
     )
