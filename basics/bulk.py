@@ -5,7 +5,7 @@ takes to store it. These send the values as JSON, and a column that is the same 
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -16,6 +16,9 @@ from pydantic_core import to_json
 
 Row = Mapping[str, Any]
 Model = type[models.Model]
+
+MOST_CHARACTERS = 32_000_000
+"""In one statement. PostgreSQL refuses a `jsonb` over 256 MB, which can be six times the size of its text."""
 
 
 def insert(model: Model, rows: Sequence[Row]) -> None:
@@ -52,23 +55,23 @@ def update(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
     if not instances:
         return
     model, database = type(instances[0]), connections["default"]
-    table, rows = model._meta.db_table, [vars(each) for each in instances]
-    sent = _send(database, model, (*columns, "id"), rows)
-    changes = ", ".join(f'"{column}" = {value}' for column, value in zip(columns, sent.values, strict=False))
-    sql, params = f"UPDATE {table} SET {changes} {sent.source} WHERE {table}.id = {sent.values[-1]}", sent.params
-    if sent.source and database.vendor == "postgresql":
-        # The list of ids keeps the planner on the index while the table's statistics are stale.
-        sql += f" AND {table}.id = ANY(%s)"
-        params.append("{" + to_json([row["id"] for row in rows]).decode()[1:-1] + "}")
-    _execute(database, sql, params)
+    table = model._meta.db_table
+    for rows, sent in _in_parts(database, model, (*columns, "id"), [vars(each) for each in instances]):
+        changes = ", ".join(f'"{column}" = {value}' for column, value in zip(columns, sent.values, strict=False))
+        sql, params = f"UPDATE {table} SET {changes} {sent.source} WHERE {table}.id = {sent.values[-1]}", sent.params
+        if sent.source and database.vendor == "postgresql":
+            # The list of ids keeps the planner on the index while the table's statistics are stale.
+            sql += f" AND {table}.id = ANY(%s)"
+            params.append("{" + to_json([row["id"] for row in rows]).decode()[1:-1] + "}")
+        _execute(database, sql, params)
 
 
 def _insert(model: Model, columns: tuple[str, ...], rows: Sequence[Row], on_conflict: str = "") -> None:
-    database = connections["default"]
-    sent = _send(database, model, columns, rows)
-    # Without a WHERE, SQLite takes the ON of a conflict clause for a join's.
-    selected = f"SELECT {', '.join(sent.values)} {sent.source} WHERE true"
-    _execute(database, f"INSERT INTO {model._meta.db_table} ({_names(columns)}) {selected} {on_conflict}", sent.params)
+    database, table = connections["default"], model._meta.db_table
+    for _, sent in _in_parts(database, model, columns, rows):
+        # Without a WHERE, SQLite takes the ON of a conflict clause for a join's.
+        selected = f"SELECT {', '.join(sent.values)} {sent.source} WHERE true"
+        _execute(database, f"INSERT INTO {table} ({_names(columns)}) {selected} {on_conflict}", sent.params)
 
 
 def _execute(database: BaseDatabaseWrapper, sql: str, params: Sequence[Any]) -> None:
@@ -82,6 +85,20 @@ class _Sent(NamedTuple):
     source: str
     """The FROM clause that those read, if there are several rows."""
     params: list[Any]
+
+
+def _in_parts(
+    database: BaseDatabaseWrapper, model: Model, columns: Sequence[str], rows: Sequence[Row]
+) -> Iterator[tuple[Sequence[Row], _Sent]]:
+    """One part, unless the rows are huge. The database's refusal of those would look like an outage, and be retried."""
+    sent = _send(database, model, columns, rows)
+    size = sum(len(each) for each in sent.params if isinstance(each, str))
+    if size <= MOST_CHARACTERS or len(rows) == 1:
+        yield rows, sent
+        return
+    at_once = max(len(rows) * MOST_CHARACTERS // size, 1)
+    for start in range(0, len(rows), at_once):
+        yield from _in_parts(database, model, columns, rows[start : start + at_once])
 
 
 def _send(database: BaseDatabaseWrapper, model: Model, columns: Sequence[str], rows: Sequence[Row]) -> _Sent:

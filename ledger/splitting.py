@@ -10,6 +10,8 @@ from ledger.models import Item, Ledger
 from ledger.shape.document import Split, WorkShape
 
 MAX_CHILDREN = 1000
+MAX_COPIED_BYTES = 50_000_000
+"""Each child gets a copy of its parent's data, and all of them are written under the ledger's lock."""
 ATTACHMENTS = "attachments"
 JOINT = "::"
 """Not a slash: a source that lists INV-7 may well list INV-7/1, and one of the two would be taken for the other."""

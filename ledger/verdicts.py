@@ -15,7 +15,7 @@ from ledger.models import Cause, Status
 from ledger.results import BadResult, FailedCheck, StageResult
 from ledger.shape import Stage, WorkShape
 from ledger.shape.document import Rule, Split
-from ledger.splitting import MAX_CHILDREN
+from ledger.splitting import MAX_CHILDREN, MAX_COPIED_BYTES
 from runtime.models import Effect
 
 
@@ -174,6 +174,12 @@ def _split(split: Split, advance: Verdict) -> Verdict:
     elements = paths.read(advance.data, split.path)
     if not isinstance(elements, list) or len(elements) > MAX_CHILDREN:
         detail = f"{split.path} cannot be split, because it is not a list of at most {MAX_CHILDREN:,}."
+        return Verdict(Kind.DEAD, Cause.REQUIREMENT_MISSING, advance.data, detail, advance.produced)
+    if len(elements) * (shared := len(to_json(paths.without(advance.data, split.path)))) > MAX_COPIED_BYTES:
+        detail = (
+            f"{split.path} cannot be split, because {len(elements):,} copies of the item's other {shared:,} bytes "
+            f"come to over {MAX_COPIED_BYTES // 1_000_000} MB."
+        )
         return Verdict(Kind.DEAD, Cause.REQUIREMENT_MISSING, advance.data, detail, advance.produced)
     if not elements:
         return Verdict(Kind.IGNORE, Cause.EXCLUDED, advance.data, f"Nothing in {split.path}", advance.produced)

@@ -39,6 +39,18 @@ def test_values_keep_their_type_when_inserted_and_updated(size):
     assert repr(stored(runs, *columns)) == repr([tuple(getattr(run, name) for name in columns) for run in runs])
 
 
+def test_rows_too_large_for_one_statement_go_in_several(monkeypatch, django_assert_num_queries):
+    monkeypatch.setattr(bulk, "MOST_CHARACTERS", 25_000)
+    runs = [made(answer=str(number) * size) for number, size in enumerate([10_000, 10_000, 30_000, 10_000, 5])]
+    with django_assert_num_queries(4):
+        bulk.create(runs)
+    for run in runs:
+        run.answer += "!"
+    with django_assert_num_queries(4):
+        bulk.update(runs, ["answer"])
+    assert stored(runs, "answer") == [(run.answer,) for run in runs]
+
+
 def test_rows_that_are_all_alike_are_all_written():
     row = dict.fromkeys(["stage_id", "to_stage_id", "from_status", "to_status", "cause", "detail", "actor"], "x")
     bulk.insert(Transition, [row | {"item_id": uuid4(), "ledger_id": uuid4(), "attempt": 1, "created_at": MOMENT}] * 3)

@@ -72,6 +72,14 @@ def test_a_record_with_three_invoices_becomes_three_items_with_a_sink_call_each(
     assert (causes(item(ledger, "mail"))[-1], item(ledger, "empty").status) == ("SPLIT", "IGNORED")
 
 
+def test_a_split_that_would_copy_too_much_stops_its_item(application):
+    ledger = make_ledger(application, {"id": "part", "kind": "PROCESS", "split": {"path": "lines"}})
+    admit(ledger, {"long": {"text": "x" * 100_000, "lines": [1] * 600}, "short": {"lines": ["x" * 100_000, 2]}})
+    claim(ledger)
+    assert where(ledger) == {("part", "DEAD"): 1, ("part", "DONE"): 1, ("done", "READY"): 2}
+    assert "600 copies of the item's other 100,011 bytes" in item(ledger, "long").last_error
+
+
 def test_a_child_is_not_taken_for_a_record_with_a_slash_in_its_key(application):
     ledger = make_ledger(application, {"id": "part", "kind": "PROCESS", "split": {"path": "lines", "keyPath": "id"}})
     admit(ledger, {"INV-7": {"lines": [{"id": "1"}, {"id": "1/a"}]}, "INV-7/1": {"lines": [{"id": "a"}]}})
