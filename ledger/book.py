@@ -207,9 +207,11 @@ class Book:
             sums["runs"] += runs
 
     def charge_item(self, item: Item, cost: int, *, runs: int) -> None:
-        self._touch(item)
-        item.cost += cost
-        item.runs += runs
+        # A late result that cost nothing must not hold on to its item: a pick-up may load that again, to claim it.
+        if cost or runs:
+            self._touch(item)
+            item.cost += cost
+            item.runs += runs
 
     def count(self, pass_id: UUID | None, column: str, amount: int = 1) -> None:
         self._passes[pass_id][column] += amount

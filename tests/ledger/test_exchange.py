@@ -4,9 +4,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from ledger import audit
+from ledger import audit, book
 from ledger.feed import StageFeed
+from runtime.models import Period
+from runtime.spend.limits import open_account
 from tests.support import ledgers as do
+from tests.support.spend import paid_agent
 
 pytestmark = [pytest.mark.django_db, pytest.mark.engine]
 
@@ -44,6 +47,21 @@ def test_nothing_is_claimed_while_spend_accounts_are_locked(ledger):
     do.admit(ledger, 1)
     assert exchange(ledger, do.claim(ledger), cost=5) is None
     assert do.where(ledger) == {("b", "READY"): 1}
+
+
+def test_the_item_of_a_late_result_can_be_claimed_while_a_group_runs_out_of_money(application, time_machine):
+    stages = do.stage("free", do.python_agent(application)), do.stage("paid", paid_agent(application).slug)
+    ledger = do.make_ledger(application, *stages, policy={"retrySeconds": 0})
+    do.admit(ledger, 1)
+    late = do.claim(ledger)
+    do.outlive_leases(time_machine)
+    with book.opened(ledger.id, "test") as opened:
+        opened.ledger.intake_group_id = open_account("group", {Period.TOTAL: 0}).id
+        opened.admit("dear", "", {}, stage_id="paid")
+
+    assert len(exchange(ledger, late)) == 1
+    assert do.where(ledger) == {("free", "CLAIMED"): 1, ("paid", "READY"): 1}
+    assert audit.problems() == []
 
 
 def test_a_set_of_any_size_takes_as_many_queries(application):
