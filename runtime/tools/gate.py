@@ -294,7 +294,8 @@ class Gate:
         """An outage stops the run and so pauses its stage. Any other failure is the agent's to handle."""
         detail = values.shorten(granted.link.redact(str(error)), 4000)
         if isinstance(error, Throttled):
-            await self._context.database(pacing.hold, granted.link.id, error.until)
+            with suppress(*DATABASE_AWAY):  # The next 429 sets the hold, and this one must still cost no attempt.
+                await self._context.database(pacing.hold, granted.link.id, error.until)
             return self._context.stop(Outcome(Ending.THROTTLED, detail=detail, until=error.until))
         # A write that got a 503 has stopped the run already. A read that got one met an outage.
         if isinstance(error, Unreachable) or error.status == 503:

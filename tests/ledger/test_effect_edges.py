@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 from itertools import count
+from unittest.mock import patch
 
 import pytest
+from django.db import OperationalError
 
 from accounts.access import OPERATOR
 from ledger import approvals, repairs
@@ -127,3 +129,12 @@ def test_a_read_that_meets_a_503_pauses_the_stage_and_costs_no_attempt(applicati
     admit(ledger, {"k": {}})
     work()
     assert (item(ledger, "k").attempts, StagePause.objects.get().kind) == (0, "UNREACHABLE")
+
+
+def test_a_429_costs_no_attempt_though_the_database_is_away_for_its_hold(application, erp):
+    erp.on("POST", "/invoices", Reply(status=429, headers={"Retry-After": "60"}))
+    ledger = make_ledger(application, sink_stage())
+    admit(ledger, {"k": INVOICE})
+    with patch("runtime.pacing.hold", side_effect=OperationalError):
+        work()
+    assert (item(ledger, "k").status, item(ledger, "k").attempts) == ("READY", 0)
