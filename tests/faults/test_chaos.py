@@ -11,7 +11,4 @@ def test_the_three_promises_hold_while_everything_fails(make_install):
         connection.close_pool()
 
     with prepared(make_install, SHORT, seed=1) as chaos:
-        found = chaos.run()
-
-        assert [check for check in found if not check.holds] == []
-        assert not chaos.strikes.are_to_come
+        assert [check for check in chaos.run() if not check.holds] == []

@@ -7,6 +7,8 @@ from uuid import UUID
 from basics import money
 
 REASONS_TO_STOP = {"ATTEMPTS_SPENT", "EFFECT_UNKNOWN"}
+MOSTLY = 0.75
+"""Not all of a limit: a frozen worker that reports late gets back what its calls did not use."""
 
 
 class Check(NamedTuple):
@@ -76,15 +78,24 @@ def after_repairs(story, items, erp, post, settled):
     )
 
 
-def within_limit(claim, spend):
-    if spend is None:
-        return Check(claim, "No stage paused", holds=False)
+def of_spend(at_the_pause, in_all):
+    if at_the_pause is None:
+        yield Check("The limit paused a stage", "No stage paused", holds=False)
+    else:
+        used = at_the_pause.charged / at_the_pause.limit
+        found = f"At {used:.1%} of it. The whole job was billed {money.show(in_all.billed)}"
+        yield Check("The limit paused a stage", found, used > MOSTLY and in_all.billed > at_the_pause.limit)
+        yield _within_limit("The limit held", at_the_pause)
+    yield _within_limit("The raised limit held", in_all)
+
+
+def _within_limit(claim, spend):
     billed, charged, limit = map(money.show, spend)
     found = f"The model billed {billed}, Stagewright charged {charged}, the limit was {limit}"
     return Check(claim, found, 0 < spend.billed <= spend.charged <= spend.limit)
 
 
-def at_the_end(install, processes):
+def at_the_end(install, strikes):
     left = {
         "reservations": "runtime_spendaccount WHERE reserved <> 0 OR pending <> 0",
         "open runs": "runtime_run WHERE ended_at IS NULL",
@@ -93,7 +104,9 @@ def at_the_end(install, processes):
     }
     remaining = [what for what, rows in left.items() if install.sql(f"SELECT 1 FROM {rows}")]
     yield _none("Nothing stays reserved, running or in doubt", remaining, "Nothing")
-    yield _none("No process ended by itself", [each.log.name for each in processes if not each.alive], "None")
+    yield _none("Every planned fault struck", strikes.to_come, f"{strikes.done.total()} on processes and servers")
+    ended = [each.log.name for each in strikes.processes if not each.alive]
+    yield _none("No process ended by itself", ended, "None")
     audit = install.run("verify_ledger", check=False, timeout=600)
     yield Check("`verify_ledger` passes", " ".join((audit.stdout + audit.stderr).split())[:500], not audit.returncode)
 

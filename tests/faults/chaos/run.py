@@ -114,14 +114,14 @@ class Chaos:
         for _ in range(MOST_REPAIRS):
             if dead := [item for item in items if item.status == "DEAD"]:
                 self.strikes.replace_the_thawed()
-                operator.repair(dead)
+                with suppress(Away):
+                    operator.repair(dead)
                 items = self._until_at_rest()
         return [
             *found,
             *checks.after_repairs(story, items, self._erp, self._post, operator.settled),
-            checks.within_limit("The limit paused a stage, and held", operator.at_the_pause),
-            checks.within_limit("The raised limit held", operator.spend(story.raised_limit)),
-            *checks.at_the_end(self.install, self.strikes.processes),
+            *checks.of_spend(operator.at_the_pause, operator.spend(story.raised_limit)),
+            *checks.at_the_end(self.install, self.strikes),
         ]
 
     def faults(self):

@@ -47,8 +47,8 @@ class Strikes:
         self._planned[during] += [(number, kind) for number in self._dice.sample(calls, times)]
 
     @property
-    def are_to_come(self):
-        return any(self._planned.values())
+    def to_come(self):
+        return [kind for planned in self._planned.values() for _, kind in planned]
 
     def are_mended(self):
         """Raises what a strike has raised."""
