@@ -11,6 +11,7 @@ from accounts.access import Actor
 from accounts.models import Application, Role
 from automations import checks, verbs
 from automations.chains import inputs, reads
+from automations.chains.documents import POWER_STRIP
 from automations.chains.scripts import Script, ScriptStep
 from automations.models import Automation
 from basics.documents import SLUG_PATTERN
@@ -118,6 +119,9 @@ def _warnings(script: Script, automation: Automation, actor: Actor) -> Iterator[
     for step in script.agents:
         if _agent(step) != step.agent_id:
             yield f"“{step.agent_id}” cannot be an agent's id, so it is read as {_agent(step)}."
+    for slot, other in reads.in_slots(automation.application_id, script.scope_id):
+        if (script.host_surface, script.host_slot_ref) == (POWER_STRIP, slot) and other != automation:
+            yield f"Slot {slot} of the Power Strip also holds {other}."
     # Only the operator may learn what is on this machine.
     for each in automation.definition.inputs if actor.is_operator else ():
         if not inputs.is_there(each):

@@ -2,6 +2,8 @@
 
 # ruff: noqa: PTH113, PTH114, PTH117 (pathlib raises for a name that is too long, and os.path answers no)
 
+import io
+import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -15,9 +17,10 @@ from automations.models import Automation
 from basics.values import clean_text
 
 MAX_FILES = 100
-MAX_FILE_BYTES = 64 * 1024
-MAX_TOTAL_BYTES = 256 * 1024
+MAX_FILE_CHARACTERS = 64_000
+MAX_TOTAL_CHARACTERS = 256_000
 MAX_FOLDERS = 1000
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 
 logger = logging.getLogger(__name__)
 
@@ -34,24 +37,30 @@ def require_allowed(automation: Automation, new: Definition, old: Definition | N
 def read(inputs: Sequence[Input]) -> list[dict[str, str]]:
     """The `path` and `text` of each file, in order, until a limit is reached. A `note` says what was left out."""
     found: list[dict[str, str]] = []
-    room = MAX_TOTAL_BYTES
+    room = MAX_TOTAL_CHARACTERS
     for number, path in enumerate(file for each in dict.fromkeys(inputs) for file in _files(each)):
+        entry = {"path": clean_text(str(path)), "text": ""}
         if number == MAX_FILES or not room:
-            return [*found, {"path": clean_text(str(path)), "text": "", "note": "Left out, with all that follow it."}]
-        limit = min(room, MAX_FILE_BYTES)
+            return [*found, entry | {"note": "Left out, with all that follow it."}]
         try:
-            with path.open("rb") as file:
-                content = file.read(limit + 1)
+            found.append(entry | _content(path, min(room, MAX_FILE_CHARACTERS)))
         except OSError as error:
             logger.warning("Skipped the input %s: %s.", path, error.strerror)
-            continue
-        entry = {"path": clean_text(str(path)), "text": content[:limit].decode("utf-8-sig", "replace")}
-        if b"\0" in content:
-            found.append(entry | {"text": "", "note": "Left out, because it is not UTF-8 text."})
         else:
-            found.append(entry | ({"note": "Cut short."} if len(content) > limit else {}))
-            room -= min(len(content), limit)
+            room -= len(found[-1]["text"])
     return found
+
+
+def _content(path: Path, limit: int) -> dict[str, str]:
+    """The same text whatever its byte-order mark and line ends."""
+    with path.open("rb") as file:
+        text = io.TextIOWrapper(file, json.detect_encoding(file.peek()[:4]), errors="replace").read(limit + 1)
+    if "\0" in text:
+        return {"note": "Left out, because it is not text."}
+    notes = ["Cut short."] if len(text) > limit else []
+    if UNREADABLE in text:
+        notes.append(f"It is not saved as UTF-8, so {UNREADABLE} stands for what could not be read.")
+    return {"text": text[:limit]} | ({"note": " ".join(notes)} if notes else {})
 
 
 def is_there(each: Input) -> bool:

@@ -1,11 +1,12 @@
 """Finding chains, and what their definitions say about them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from uuid import UUID, uuid5
 
 from automations.chains import order
+from automations.chains.documents import POWER_STRIP
 from automations.definition import Binding, Definition
 from automations.models import Automation
 from basics.errors import Conflict
@@ -30,6 +31,13 @@ def placed_on(surface: str, chains: Iterable[Automation]) -> list[Automation]:
         return not ref, len(ref), ref
 
     return sorted((each for each in chains if each.definition.chain.host_surface == surface), key=slot)
+
+
+def in_slots(application_id: UUID, scope_id: str) -> Iterator[tuple[str, Automation]]:
+    """The Power Strip of one scope: each placement with its slot."""
+    for each in placed_on(POWER_STRIP, chains_of(application_id)):
+        if (at := each.definition.chain).scope_id == scope_id and at.host_slot_ref:
+            yield at.host_slot_ref, each
 
 
 def placements_of(automation: Automation) -> list[Automation]:

@@ -116,8 +116,7 @@ def _slot(original: Automation, where: Place) -> str | None:
         return None
     # Two placements at once would both find the slot free.
     Application.objects.select_for_update(no_key=True).get(id=original.application_id)
-    strip = reads.placed_on(POWER_STRIP, reads.chains_of(original.application_id))
-    taken = {at.host_slot_ref: each for each in strip if (at := each.definition.chain).scope_id == where.scope_id}
+    taken = dict(reads.in_slots(original.application_id, where.scope_id))
     if wanted in taken:
         raise Conflict(f"Slot {wanted} holds {taken[wanted]}. Remove that, or choose another slot.")
     return wanted or next(str(number) for number in count(1) if str(number) not in taken)

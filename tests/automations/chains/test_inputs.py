@@ -45,13 +45,28 @@ def test_what_is_not_there_is_skipped_and_logged(tmp_path, monkeypatch, caplog):
 def test_the_agent_is_told_what_was_cut_or_left_out(tmp_path):
     (tmp_path / "0.png").write_bytes(b"\x89PNG\0")
     for name in "123456":
-        (tmp_path / name).write_text("x" * (inputs.MAX_FILE_BYTES + 1))
+        (tmp_path / name).write_text("x" * (inputs.MAX_FILE_CHARACTERS + 1))
 
     found = read(tmp_path, kind="folder")
 
-    assert sum(len(each["text"]) for each in found) == inputs.MAX_TOTAL_BYTES
-    notes = ["Left out, because it is not UTF-8 text.", *["Cut short."] * 4, "Left out, with all that follow it."]
+    assert sum(len(each["text"]) for each in found) == inputs.MAX_TOTAL_CHARACTERS
+    notes = ["Left out, because it is not text.", *["Cut short."] * 4, "Left out, with all that follow it."]
     assert [each["note"] for each in found] == notes
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, encoding, line_end):
+    (file := tmp_path / "brief.md").write_text("Größe\n€ 5 ✨\n", encoding, newline=line_end)
+    assert read(file) == [{"path": str(file), "text": "Größe\n€ 5 ✨\n"}]
+    monkeypatch.setattr(inputs, "MAX_FILE_CHARACTERS", 7)
+    assert read(file) == [{"path": str(file), "text": "Größe\n€", "note": "Cut short."}]
+
+
+def test_the_agent_is_told_of_letters_that_could_not_be_read(tmp_path):
+    (file := tmp_path / "brief.md").write_text("Café", "windows-1252")
+    (found,) = read(file)
+    assert found["text"] == f"Caf{inputs.UNREADABLE}" and "not saved as UTF-8" in found["note"]
 
 
 def test_only_so_many_files_are_read(tmp_path):

@@ -90,6 +90,14 @@ def test_an_import_warns_of_what_runs_will_get_past(application):
         assert warning in said
 
 
+def test_a_script_that_comes_to_a_taken_slot_says_so(application):
+    def about_slots(**keys):
+        return [each for each in imported(application, **PLACED | keys).warnings if "Slot" in each]
+
+    assert about_slots() == about_slots(id="elsewhere", scopeId="global") == []
+    assert about_slots(id="second") == ["Slot left-2 of the Power Strip also holds Release notes."]
+
+
 def test_a_script_cannot_take_over_an_automation_that_is_no_chain(application):
     invoices = make_automation(application)
     with pytest.raises(Conflict, match="not a chain"):
