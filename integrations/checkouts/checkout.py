@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from subprocess import CalledProcessError
-from typing import Self
+from typing import NamedTuple, Self
 
 from basics.documents import Document
 from integrations import payloads
@@ -28,6 +28,11 @@ class Facts(Document):
     setup_failure: str = ""
 
 
+class Setup(NamedTuple):
+    command: str
+    memory_mb: int
+
+
 class Checkout:
     def __init__(self, place: Place, forge: Forge, link: Link, facts: Facts) -> None:
         self.place, self.facts, self.git = place, facts, Git(place, link)
@@ -43,7 +48,7 @@ class Checkout:
         *,
         repository: str = "",
         commit: str = "",
-        setup: Sequence[str] = (),
+        setup: Sequence[Setup] = (),
     ) -> Self:
         """`setup` has the network, so it runs now, before the agent can change what it would run."""
         hosted = await forge.look_up(link, repository)
@@ -67,11 +72,11 @@ class Checkout:
             return None
         return cls(place, forge, link, Facts.model_validate_json(place.facts.read_text()))
 
-    async def shell(self, command: str, *, seconds: int, network: bool) -> processes.Ran:
+    async def shell(self, command: str, *, seconds: int, network: bool, memory_mb: int) -> processes.Ran:
         if not self._sandbox_works and (problem := await sandbox.why_unavailable(self.place)):
             raise NotApplied(problem)
         self._sandbox_works = True
-        return await sandbox.run(self.place, command, seconds=seconds, network=network)
+        return await sandbox.run(self.place, command, seconds=seconds, network=network, memory_mb=memory_mb)
 
     async def snapshot(self) -> str:
         """Bring git's index up to date with the files, and return the id of their tree.
@@ -105,12 +110,14 @@ class Checkout:
         return await remote_of(self._link, self.facts.hosted.clone_url, self._forge.git_user(self._link))
 
 
-async def _set_up(place: Place, commands: Sequence[str]) -> str:
+async def _set_up(place: Place, commands: Sequence[Setup]) -> str:
     """What went wrong, if anything. The run goes on, as a broken install may be the very thing to mend."""
     if commands and (problem := await sandbox.why_unavailable(place)):
         return problem
-    for command in commands:
-        ran = await sandbox.run(place, command, seconds=SETUP_SECONDS, network=True)
+    for command, memory_mb in commands:
+        ran = await sandbox.run(place, command, seconds=SETUP_SECONDS, network=True, memory_mb=memory_mb)
+        if ran.ended_because:
+            return f"The setup command was ended. {ran.ended_because}"
         if ran.exit_code != 0:
             how = f"did not end in {SETUP_SECONDS} seconds" if ran.exit_code is None else f"exited with {ran.exit_code}"
             return f"The setup command {how}.\n{ran.output[-3000:]}"

@@ -8,13 +8,13 @@ from uuid import UUID
 from django.conf import settings
 
 
-def _root() -> Path:
+def root() -> Path:
     return Path(settings.STAGEWRIGHT_HOME).resolve() / "checkouts"
 
 
 def run_ids() -> list[UUID]:
     """The runs that have a checkout on this machine."""
-    return [UUID(folder.name) for folder in _root().glob("????????-????-????-????-????????????")]
+    return [UUID(folder.name) for folder in root().glob("????????-????-????-????-????????????")]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Place:
 
     @property
     def folder(self) -> Path:
-        return _root() / str(self.run_id)
+        return root() / str(self.run_id)
 
     @property
     def tree(self) -> Path:
@@ -48,7 +48,7 @@ class Place:
 
     def make(self) -> None:
         self.remove()
-        _root().mkdir(mode=0o700, exist_ok=True)
+        root().mkdir(mode=0o700, exist_ok=True)
         for folder in self.folder, self.tree, self.home, self.scratch:
             folder.mkdir(mode=0o700)
 

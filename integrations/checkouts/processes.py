@@ -3,22 +3,26 @@
 import asyncio
 import os
 import signal
+import time
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 MOST_BYTES = 24_000
+WATCH_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Ran:
     exit_code: int | None
-    """None when the time limit ended it."""
+    """None when it was ended."""
     output: str
     errors: str
     cut_short: bool
+    ended_because: str = ""
+    """What `must_end` said, if it was that and not the time limit."""
 
 
 class _Ends:
@@ -40,9 +44,18 @@ class _Ends:
 
 
 async def run(
-    command: Sequence[str | Path], *, folder: Path, environment: Mapping[str, str], seconds: float, merged: bool = False
+    command: Sequence[str | Path],
+    *,
+    folder: Path,
+    environment: Mapping[str, str],
+    seconds: float,
+    merged: bool = False,
+    must_end: Callable[[], str] = str,
 ) -> Ran:
-    """It inherits no environment and no terminal. `merged` puts its errors into its output, as a terminal would."""
+    """It inherits no environment and no terminal. `merged` puts its errors into its output, as a terminal would.
+
+    `must_end` is asked while it runs, and ends it by giving a reason.
+    """
     process = await asyncio.create_subprocess_exec(
         *command,
         cwd=folder,
@@ -54,11 +67,13 @@ async def run(
     )
     output, errors = _Ends(), _Ends()
     ended = asyncio.gather(output.read(process.stdout), errors.read(process.stderr), process.wait())
+    deadline, reason = time.monotonic() + seconds, ""
     try:
-        in_time, _ = await asyncio.wait([ended], timeout=seconds)
+        while not ended.done() and time.monotonic() < deadline and not (reason := must_end()):
+            await asyncio.wait([ended], timeout=WATCH_SECONDS)
     finally:
-        if not ended.done():
+        if was_ended := not ended.done():
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         await ended
-    return Ran(process.returncode if in_time else None, str(output), str(errors), bool(output.left_out))
+    return Ran(None if was_ended else process.returncode, str(output), str(errors), bool(output.left_out), reason)

@@ -1,9 +1,11 @@
 """Bubblewrap: a command sees the system's programs and its checkout, and nothing else of the machine."""
 
 import asyncio
+import resource
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -23,6 +25,12 @@ _ENVIRONMENT = {
 }
 _NO_SANDBOX = "The Shell tool is refused, because this worker has no sandbox."
 
+MEMORY_MB = 4096
+MOST_THREADS = 2048
+SPARE_DISK_MB = 500
+"""The database can be on the checkouts' disk, and must always be able to write."""
+_MB = 2**20
+
 _running: dict[Place, asyncio.Task[processes.Ran]] = {}
 
 
@@ -35,10 +43,12 @@ async def why_unavailable(place: Place) -> str:
     return "" if ran.exit_code == 0 else f"{_NO_SANDBOX} Bubblewrap cannot start here: {place.unnamed(ran.output)}"
 
 
-async def run(place: Place, command: str, *, seconds: int, network: bool) -> processes.Ran:
+async def run(place: Place, command: str, *, seconds: int, network: bool, memory_mb: int = MEMORY_MB) -> processes.Ran:
     """Whatever the command starts ends with it, as all are in a process namespace of their own."""
     if not (bubblewrap := shutil.which("bwrap")):
         raise NotApplied(f"{_NO_SANDBOX} The operator must install bubblewrap, which needs Linux.")
+    if shortage := _disk_is_short(place):
+        raise NotApplied(f"The command was not started. {shortage}")
     if (mount_point := place.tree / ".git").is_symlink():
         mount_point.unlink()  # Bubblewrap would follow it while it can still see the whole machine.
     line: list[str | Path] = [bubblewrap, "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
@@ -48,11 +58,21 @@ async def run(place: Place, command: str, *, seconds: int, network: bool) -> pro
     for name in _FOR_PROGRAMS + (_FOR_NETWORK if network else ()):
         line += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     line += ["--proc", "/proc", "--dev", "/dev", "--bind", place.scratch, "/tmp", "--bind", place.home, "/home/agent"]
-    for own in _own_folders():
-        line += ["--tmpfs", own]
+    # Files in /dev, or in a folder that hides another, would take memory that no limit counts.
+    line += ["--bind", place.scratch, "/dev/shm", "--remount-ro", "/dev"]
+    hidden = set(_own_folders())
+    for own in (each for each in hidden if hidden.isdisjoint(each.parents)):
+        line += ["--tmpfs", own, "--remount-ro", own]
     line += ["--bind", place.tree, "/checkout", "--ro-bind", place.git, "/checkout/.git", "--remount-ro", "/"]
-    line += ["--chdir", "/checkout", "--", "/bin/sh", "-c", "--", command]
-    started = processes.run(line, folder=place.folder, environment=_ENVIRONMENT, seconds=seconds, merged=True)
+    line += ["--chdir", "/checkout", "--", *_limiting(memory_mb), "/bin/sh", "-c", "--", command]
+    started = processes.run(
+        line,
+        folder=place.folder,
+        environment=_ENVIRONMENT,
+        seconds=seconds,
+        merged=True,
+        must_end=partial(_disk_is_short, place),
+    )
     _running[place] = asyncio.create_task(started)
     try:
         return await _running[place]
@@ -65,6 +85,22 @@ async def stop(place: Place) -> None:
     if task := _running.get(place):
         task.cancel()
         await asyncio.wait([task])
+
+
+def _limiting(memory_mb: int) -> list[str]:
+    """Set inside the sandbox, where the kernel counts only its threads. Short of memory, it ends these first."""
+
+    def within_ours(kind: int, wanted: int) -> int:
+        _, ours = resource.getrlimit(kind)
+        return wanted if ours == resource.RLIM_INFINITY else min(wanted, ours)
+
+    data, threads = within_ours(resource.RLIMIT_DATA, memory_mb * _MB), within_ours(resource.RLIMIT_NPROC, MOST_THREADS)
+    return ["prlimit", f"--data={data}", f"--nproc={threads}", "--core=0", "choom", "--adjust=1000", "--", "nice"]
+
+
+def _disk_is_short(place: Place) -> str:
+    is_short = shutil.disk_usage(place.folder).free < SPARE_DISK_MB * _MB
+    return f"The worker's disk has less than {SPARE_DISK_MB} MB free." if is_short else ""
 
 
 def _own_folders() -> Iterator[Path]:

@@ -9,7 +9,7 @@ from pydantic import Field
 from accounts.engine import ActionType
 from basics.documents import Document
 from integrations.base import Link
-from integrations.checkouts import files
+from integrations.checkouts import files, sandbox
 from integrations.checkouts.checkout import Checkout
 from integrations.checkouts.forge import Forge
 from integrations.errors import NotApplied
@@ -117,6 +117,13 @@ class Command(Document):
     )
     network: bool = Field(default=False, strict=True, description="true lets every command use the network.")
     timeout_seconds: int = Field(default=300, ge=1, le=3600, description="For each command. 300 by default.")
+    memory_mb: int = Field(
+        default=sandbox.MEMORY_MB,
+        ge=16,
+        le=10**9,
+        title="Memory (MB)",
+        description=f"For each process. {sandbox.MEMORY_MB} by default.",
+    )
 
 
 class Shell(_CheckoutTool):
@@ -126,7 +133,7 @@ class Shell(_CheckoutTool):
         "Files stay from one command to the next, and processes do not."
     )
     arguments = Command
-    unoffered = ("setupCommand", "network", "timeoutSeconds")
+    unoffered = ("setupCommand", "network", "timeoutSeconds", "memoryMb")
 
     def action_type_of(self, arguments: Mapping[str, Any]) -> ActionType:
         return "IRREVERSIBLE" if arguments.get("network") else "READ_ONLY"
@@ -135,9 +142,16 @@ class Shell(_CheckoutTool):
         return bool(fixed.get("network"))
 
     async def use(self, checkout: Checkout, arguments: Command, call: Call) -> ToolResult:
-        ran = await checkout.shell(arguments.command, seconds=arguments.timeout_seconds, network=arguments.network)
+        ran = await checkout.shell(
+            arguments.command,
+            seconds=arguments.timeout_seconds,
+            network=arguments.network,
+            memory_mb=arguments.memory_mb,
+        )
         result: dict[str, Any] = {"exitCode": ran.exit_code, "output": ran.output, "cutShort": ran.cut_short}
-        if ran.exit_code is None:
+        if ran.ended_because:
+            result["ended"] = ran.ended_because
+        elif ran.exit_code is None:
             result["timedOut"] = f"It was ended after {arguments.timeout_seconds} seconds."
         if checkout.facts.setup_failure:
             result["setupFailed"] = checkout.facts.setup_failure

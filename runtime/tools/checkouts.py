@@ -7,9 +7,9 @@ from uuid import UUID
 from accounts.access import Actor
 from basics.errors import Invalid
 from integrations.checkouts import place, sandbox
-from integrations.checkouts.checkout import Checkout
+from integrations.checkouts.checkout import Checkout, Setup
 from integrations.checkouts.place import Place
-from integrations.checkouts.tools import Origin, Repository, Shell
+from integrations.checkouts.tools import Command, Origin, Repository, Shell
 from integrations.errors import NotApplied
 from integrations.tools import in_thread
 from runtime.models import Run, RunStatus, TraceStep
@@ -86,12 +86,13 @@ class Workspace:
             fixed = grants.fixed_arguments(granted.grant, granted.tool, known)
             origin = Origin.parse({name: fixed[name] for name in granted.tool.unoffered if name in fixed})
             commit = origin.commit or Origin.parse({"commit": self._kit.commit}).commit
+            shells = [each.grant.arguments for each in self._kit.tools if isinstance(each.tool, Shell)]
+            commands = [Command.parse({"command": "true", **arguments}) for arguments in shells]
         except grants.Unfilled as missing:
             raise NotApplied(f"The checkout needs {missing}, which the item does not have.") from None
         except Invalid as invalid:
             raise NotApplied(f"The checkout cannot be made. {invalid}") from None
-        shells = (each.grant.arguments for each in self._kit.tools if isinstance(each.tool, Shell))
-        setup = list(dict.fromkeys(filter(None, (shell.get("setupCommand") for shell in shells))))
+        setup = [*dict.fromkeys(Setup(each.setup_command, each.memory_mb) for each in commands if each.setup_command)]
         return await Checkout.fresh(
             self._place, forge, granted.link, repository=origin.repository, commit=commit, setup=setup
         )

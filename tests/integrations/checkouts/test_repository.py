@@ -1,9 +1,14 @@
+import asyncio
+from uuid import uuid4
+
 import pytest
 
 from accounts.access import OPERATOR
 from integrations import connections, guard
-from integrations.checkouts import checkout, place
+from integrations.base import Link
+from integrations.checkouts import checkout, git, place
 from integrations.checkouts.place import Place
+from integrations.github.client import GitHubConfig
 from runtime.models import Run
 from runtime.tools import checkouts
 from tests.integrations.checkouts.runs import MEND, REPOSITORY, files, grant, results_of, scripted
@@ -105,6 +110,12 @@ def test_git_goes_only_where_the_guard_allows(application, origin, server, monke
     config = connection.config | {"gitUrl": f"http://git.test:{server.server_port}/shop.git"}
     connections.update(connection, {"config": config, "secrets": {"token": TOKEN}}, actor=OPERATOR)
     assert results_of(application, [REPOSITORY], files("list"))[0]["files"] == sorted(FILES)
+
+
+def test_the_token_is_not_sent_unencrypted_on_the_word_of_an_encrypted_service():
+    link = Link(uuid4(), "code", "github", GitHubConfig(), {"token": TOKEN})
+    with pytest.raises(guard.Blocked, match="not encrypted"):
+        asyncio.run(git.remote_of(link, "http://127.0.0.1/shop.git", "user"))
 
 
 def test_a_token_that_git_cannot_use_pauses_the_stage_and_is_not_shown(application, origin, monkeypatch):

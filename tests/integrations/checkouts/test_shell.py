@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -82,6 +83,8 @@ def test_the_data_folder_environment_credentials_and_network_are_out_of_reach(
     # As if Stagewright were installed among the system's programs.
     monkeypatch.setattr(sandbox, "PROGRAMS", (*sandbox.PROGRAMS, str(tmp_path)))
     monkeypatch.setenv("STAGEWRIGHT_CANARY", "private-variable")
+    settings.MEDIA_ROOT = settings.STAGEWRIGHT_HOME / "files"
+    settings.MEDIA_ROOT.mkdir()
     (settings.STAGEWRIGHT_HOME / "canary").write_text("private-data")
 
     def kept_on_disk():
@@ -116,6 +119,32 @@ def test_the_time_limit_ends_a_command_with_its_children(application):
         "It was ended after 2 seconds.",
     )
     wait_until(lambda: not alive(), "its children to end")
+
+
+def test_a_command_and_its_setup_are_held_to_their_memory_and_threads(application):
+    allocate = "dd if=/dev/zero of=/dev/null count=1 bs={}M".format
+    shell = grant("shell", memoryMb=64, setupCommand=allocate(128))
+    standing = sh("prlimit --nproc --core --raw --noheadings --output HARD; cat /proc/self/oom_score_adj")
+    calls = sh(allocate(32)), sh(allocate(128), memoryMb=256), standing, sh("touch /dev/shm/a /dev/b; ls /tmp")
+    small, large, limits, files_in_memory = results_of(application, [REPOSITORY, shell], *calls)
+    assert small["exitCode"] == 0 and "memory exhausted" in large["output"]
+    assert "memory exhausted" in small["setupFailed"]
+    (insisted,) = results_of(application, [REPOSITORY, SHELL], sh("true", memoryMb=8192))
+    assert "Only the grant can set memoryMb" in insisted
+    threads, core, first_to_be_ended = map(int, limits["output"].split())
+    assert (threads <= sandbox.MOST_THREADS, core, first_to_be_ended) == (True, 0, 1000)
+    assert files_in_memory["output"].endswith("/dev/b': Read-only file system\na\n")
+
+
+def test_a_command_is_ended_before_it_fills_the_disk(application, monkeypatch):
+    def disk_usage(folder):
+        return SimpleNamespace(free=0 if (folder / "tree/large").exists() else 10**12)
+
+    monkeypatch.setattr(sandbox.shutil, "disk_usage", disk_usage)
+    calls = sh("touch large; sleep 600"), sh("true"), files("delete", "large"), sh("true")
+    ended, refused, _, after = results_of(application, [REPOSITORY, SHELL], *calls)
+    assert (ended["exitCode"], ended["ended"]) == (None, "The worker's disk has less than 500 MB free.")
+    assert refused.startswith("The command was not started.") and after["exitCode"] == 0
 
 
 def test_the_runs_deadline_ends_its_command(application):

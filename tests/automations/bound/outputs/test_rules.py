@@ -25,7 +25,7 @@ from tests.support.bound import make, run_once
 from tests.support.http import HANG_UP, Reply
 from tests.support.ledgers import model_agent, outlive_leases, python_agent, where, work, work_together
 from tests.support.people import member_of
-from tests.support.repositories import PAGE
+from tests.support.repositories import PAGE, PULLS, TOKEN
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -184,6 +184,16 @@ def test_a_pull_request_needs_a_checkout_and_changes_and_opens_once(application,
     assert statuses(puppet.play(EDIT, PROPOSE)) == ["DUPLICATE"]
     [opened] = origin.pull_requests
     assert opened["head"].startswith("automation/") and origin.changes(opened["head"]) == ["A", "new.txt"]
+
+
+def test_a_pull_request_in_doubt_is_not_opened_again_and_no_refusal_shows_the_token(application, origin, server):
+    origin.connect(application)
+    server.on("POST", PULLS["github"], Reply({"message": f"{TOKEN} may not"}, 422), HANG_UP)
+    puppet = Puppet(application, [REPOSITORY], outputs={"openPullRequest": 3})
+    run = puppet.play(EDIT, PROPOSE, PROPOSE, PROPOSE)
+    assert (run.status, statuses(run)) == ("NEEDS_ATTENTION", ["FAILED", "UNKNOWN"])
+    assert "[redacted] may not" in run.outputs.first().detail
+    assert (statuses(puppet.play(EDIT, PROPOSE)), len(origin.pull_requests)) == (["DUPLICATE"], 2)
 
 
 def test_a_pull_request_keeps_the_approval_of_the_agents_own_grant(application, origin):
