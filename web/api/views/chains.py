@@ -34,7 +34,7 @@ class SavedChain(ChainSummary):
     warnings: list[str]
 
 
-class DeployRequest(Document):
+class DeployChainRequest(Document):
     """What is left out stays as it is saved."""
 
     bindings: tuple[Binding, ...] = Field(default=(), description="In any order.")
@@ -63,7 +63,7 @@ def export_script(call: Call) -> Annotated[Json, Script]:
 
 
 @operation(Scope.TRIGGERS_WRITE)
-def deploy_chain(call: Call, body: DeployRequest) -> SavedChain:
+def deploy_chain(call: Call, body: DeployChainRequest) -> SavedChain:
     """Save a chain's steps in the order that its edges spell"""
     changes = body.model_dump(mode="json", include=body.model_fields_set - {"expected_version"})
     saved = verbs.deploy(call.automation, changes, actor=call.actor, expected_version=body.expected_version)
