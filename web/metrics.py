@@ -91,7 +91,8 @@ class Figures(Collector):
             now.add_metric((*self._ledgers[tally.ledger_id], tally.stage_id, tally.status), tally.count)
         yield now
         hours = HourTally.objects.filter(ledger_id__in=self._ledgers).values_list("ledger_id")
-        sums = {ledger_id: counts for ledger_id, *counts in hours.annotate(*map(Sum, ITEM_EVENTS))}
+        totals: list[Sum] = [Sum(event) for event in ITEM_EVENTS]
+        sums = {ledger_id: counts for ledger_id, *counts in hours.annotate(*totals)}
         for index, (event, meaning) in enumerate(ITEM_EVENTS.items()):
             counter = CounterMetricFamily(f"stagewright_items_{event}", meaning, labels=AUTOMATION)
             for ledger_id, labels in self._ledgers.items():

@@ -8,6 +8,7 @@ from accounts import engine
 from automations.bound import alarms, queueing, reads, stopping
 from automations.bound.models import BoundRun, Output, RunStep
 from automations.bound.outputs import giving
+from automations.bound.outputs.base import follow_journal
 from automations.models import Automation
 from basics import values
 from runtime import journal
@@ -65,6 +66,14 @@ def after_attempt(automation: Automation, run: BoundRun, step: RunStep, outcome:
 def fail(automation: Automation, run: BoundRun, step: RunStep, reason: str) -> None:
     _close(step, StepStatus.FAILED, reason)
     end(automation, run, Status.FAILED, reason, is_failure=True)
+
+
+def stop(automation: Automation, run: BoundRun, reason: str) -> None:
+    """End a run that no worker holds. It is no failure."""
+    run.steps.filter(status=StepStatus.RUNNING).update(status=StepStatus.SKIPPED, detail=reason)
+    follow_journal(run)
+    doubt = _doubt(run, may_go_on=False)
+    end(automation, run, Status.NEEDS_ATTENTION if doubt else Status.SKIPPED, f"{reason} {doubt}".strip())
 
 
 def after_last_step(automation: Automation, run: BoundRun) -> None:

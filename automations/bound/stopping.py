@@ -1,5 +1,6 @@
 """Letting go of what runs hold."""
 
+from django.db.models import F
 from django.utils import timezone
 
 from automations.bound import reads
@@ -25,7 +26,8 @@ def stop_all(automation: Automation, reason: str) -> None:
     approvals.cancel(record_ids, reason)
     stopped = Outcome(Ending.HANDED_BACK, detail=reason)
     held = Run.objects.filter(id__in=record_ids, status=RunStatus.RUNNING)
-    with runs.closing([Result(record, record.token, stopped) for record in held], timezone.now()):
-        pass
+    with runs.closing([Result(record, record.token, stopped) for record in held], timezone.now()) as closed:
+        for each in closed:
+            unfinished.filter(id=str(each.run.subject_id)).update(cost=F("cost") + each.cost)
     for run in unfinished:
         release(run)

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from accounts.access import Actor
 from accounts.models import Role
-from automations.bound import feed, firing, limits, queueing, starting, webhooks
+from automations.bound import ending, feed, firing, limits, queueing, reads, starting, stopping, webhooks
 from automations.bound.models import BoundRun
 from automations.bound.outputs.base import follow_journal
 from automations.bound.rails import Signal
@@ -67,6 +67,19 @@ def _event_for(automation: Automation, payload: Any, actor: Actor) -> tuple[Stor
         return webhooks.event_of(automation, payload, "sample"), ""
     intake, detail = polling.rehearsal(automation, actor.name)
     return intake.events[0] if intake else None, detail
+
+
+@transaction.atomic
+def stop(automation: Automation, *, actor: Actor) -> list[BoundRun]:
+    """End every run that is queued, running or waiting. What they have done stays done."""
+    lock(automation, actor)
+    if automation.definition.work_shape:
+        raise Invalid(f"{automation} has a work shape, so it runs no bound agents. Pause it, or set its items aside.")
+    stopping.stop_all(automation, reason := f"It was stopped by {actor.name}.")
+    stopped = list(reads.open_runs(automation))
+    for run in stopped:
+        ending.stop(automation, run, reason)
+    return stopped
 
 
 def acknowledge(run: BoundRun, *, actor: Actor) -> BoundRun:

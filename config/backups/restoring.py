@@ -21,6 +21,7 @@ from django.utils import timezone
 from basics.errors import Conflict, Invalid
 from config import home
 from config.backups import layout
+from integrations.checkouts import place
 
 _ON_POSTGRESQL = "Use pg_restore, put files/ and the secret key back, and run `pause_engine` before any worker starts."
 _UNREADABLE = BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, KeyError, TypeError
@@ -139,6 +140,8 @@ def _moves(database: Path, new: Path, old: Path) -> list[tuple[Path, Path]]:
     key = settings.STAGEWRIGHT_HOME / layout.SECRET_KEY
     out = [(Path(f"{database}{end}"), old / f"{layout.DATABASE}{end}") for end in ("", "-wal", "-shm")]
     out.append((key, old / layout.SECRET_KEY))
+    # A run that waits in the backup may since have gone on, and must not wake up among those later files.
+    out.append((place.root(), old / place.root().name))
     # Whoever keeps the key in the environment does not want it on this disk.
     back = [] if os.environ.get("STAGEWRIGHT_SECRET_KEY") else [(new / layout.SECRET_KEY, key)]
     for name, folder in layout.folders().items():  # Each may be a mount point, so it is their contents that move.

@@ -138,6 +138,8 @@ def test_a_broken_database_does_not_replace_a_good_backup(here, backup):
 def test_an_install_is_replaced_only_when_told_and_is_kept(here, backup):
     (here / layout.DATABASE).write_text("What a bad disk left.")
     (here / "files" / "later").write_text("later")
+    (here / "checkouts").mkdir()
+    (here / "checkouts" / "edited").write_text("later")
     before = contents(here)
     with pytest.raises(Conflict, match="--replace"):
         run("restore", backup)
@@ -148,7 +150,7 @@ def test_an_install_is_replaced_only_when_told_and_is_kept(here, backup):
     assert contents(kept) == before
     assert str(kept) in said
     assert sql(here, "SELECT * FROM notes") == [("first",)]
-    assert not (here / "files" / "later").exists()
+    assert not (here / "files" / "later").exists() and not (here / "checkouts").exists()
 
 
 def test_a_restore_that_fails_halfway_is_undone(here, backup, monkeypatch):

@@ -3,13 +3,14 @@ from typing import Any
 
 from accounts.access import OPERATOR
 from automations import reads, status, verbs
+from automations.bound import verbs as bound_verbs
 from automations.events import reads as events
 from automations.management import runs, sweeps, targets, terminal
 from automations.management.terminal import when
 from automations.models import Automation, Decision
 from basics.errors import Invalid
 
-ACTIONS = ("list", "show", "fire", "pause", "resume", "audit", "events", "memory", "targets")
+ACTIONS = ("list", "show", "fire", "pause", "resume", "stop", "audit", "events", "memory", "targets")
 FOR_A_SHAPE = ("max_admit", "max_dispatch", "stage", "close_gathering")
 FOR_BOUND_AGENTS = ("dry_run", "payload", "input")
 
@@ -19,7 +20,7 @@ class Command(terminal.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parsers = terminal.add_actions(parser, {name: getattr(self, f"do_{name}").__doc__ for name in ACTIONS})
-        for name in ("show", "fire", "pause", "resume", "events", "memory"):
+        for name in ("show", "fire", "pause", "resume", "stop", "events", "memory"):
             terminal.add_automation_arguments(parsers[name])
         for name in ("list", "audit"):
             parsers[name].add_argument("--tenant", help="Only this tenant's.")
@@ -125,6 +126,13 @@ class Command(terminal.Command):
         next_fire = when(automation.next_fire_at, automation.definition.timezone)
         upcoming = f" Next fire: {next_fire}." if automation.next_fire_at else ""
         return self.say(f"{automation.slug} is active.{upcoming}")
+
+    def do_stop(self, options: dict[str, Any]) -> None:
+        """End its bound agents' runs that are queued, running or waiting."""
+        stopped = bound_verbs.stop(terminal.chosen_automation(options), actor=OPERATOR)
+        if options["json"]:
+            return self.print_json([{"id": str(run.id), "status": run.status} for run in stopped])
+        return self.say(f"Runs stopped: {len(stopped)}.")
 
     def do_fire(self, options: dict[str, Any]) -> None:
         """Sweep now, or run its bound agents once, even while it is paused."""

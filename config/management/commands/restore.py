@@ -26,5 +26,6 @@ class Command(BaseCommand):
             say(f"Writes then being sent: {restored.writes_in_flight}. Each is now in doubt, for a person to settle.")
         say(
             "The engine is paused: it knows of no write or spend since that time, and could make them again.\n"
-            "Run `up`, check the outside systems, then turn off Paused under Settings, Engine."
+            "Run `up`, check the outside systems, end bound agents' unfinished runs with `automation stop`,\n"
+            "then turn off Paused under Settings, Engine."
         )
