@@ -9,7 +9,8 @@ from automations.bound import alarms, queueing, reads, stopping
 from automations.bound.models import BoundRun, Output, RunStep
 from automations.bound.outputs import giving
 from automations.bound.outputs.base import follow_journal
-from automations.models import Automation
+from automations.events import keeping
+from automations.models import Automation, StoredEvent
 from basics import values
 from runtime import journal
 from runtime.models import Effect, TraceStep
@@ -97,6 +98,7 @@ def end(
     if all(each.is_over for each in fire):
         _after_fire(automation, fire)
         queueing.call_next(automation)
+        keeping.let_files_go(list(StoredEvent.objects.filter(decisions=run.decision_id).defer("data")))
 
 
 def _go_on(automation: Automation, run: BoundRun, now: datetime) -> None:

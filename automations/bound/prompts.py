@@ -41,6 +41,7 @@ _ABOUT_THE_DATA = {
     "event": '"event" is what started this run.',
     "findings": '"findings" is the work that has become blocked since the last run.',
     "previousAnswer": '"previousAnswer" is what the step before you answered.',
+    "alreadyDone": '"alreadyDone" is what this run did before it was interrupted. Do not do that again.',
     "memory": '"memory" holds the notes that the last run left. To replace them for the next one, call update_memory, '
     f"or end your answer with a fenced block marked {memory.FENCE_NAME}.",
 }

@@ -10,7 +10,7 @@ from math import ceil
 from typing import Any
 
 from accounts import engine
-from automations.bound import ending, limits, probe, prompts, queueing
+from automations.bound import ending, limits, probe, prompts, queueing, reads
 from automations.bound.models import BoundRun, RunStep
 from automations.bound.outputs import giving
 from automations.bound.outputs.concluding import Concluding
@@ -18,6 +18,7 @@ from automations.chains import inputs
 from automations.definition import ParameterMapping
 from automations.models import Automation
 from basics import paths
+from integrations import attachments
 from runtime import approvals, solo
 from runtime.agents.definition import Definition as AgentDefinition
 from runtime.feeds import Job
@@ -27,6 +28,7 @@ from runtime.spend import charging
 from runtime.spend.limits import open_account
 from runtime.tools.grants import PLACEHOLDER
 from runtime.tools.kit import Kit, Simulation, Subject
+from runtime.work import Request
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +94,7 @@ def _why_it_lost_its_turn(automation: Automation, run: BoundRun) -> str:
         return "The automation was given a work shape before this run began."
     if not automation.active and run.source != BoundRun.Source.MANUAL:
         return "The automation was paused before this run began."
-    if automation.blocked_at and not run.decision.runs.filter(id=automation.blocked_run_id).exists():
+    if automation.blocked_at and automation.blocked_run_id not in run.decision.runs.values_list("id", flat=True):
         return "The automation was blocked by its budget before this run began."
     return ""
 
@@ -125,7 +127,7 @@ def _new_record(automation: Automation, run: BoundRun, step: RunStep, runner: Ru
 def _claim(
     run: BoundRun, step: RunStep, record: Run, runner: Runner, roster: Roster, allowed: engine.Limits, now: datetime
 ) -> Job | None:
-    request = prompts.request(run, step, record_id=record.id, data=_data(run, step), now=now)
+    request = _request(run, step, record)
     record.input = record.input or {"instruction": request.instruction, **request.subject}
     kit = Kit(
         runner.tools,
@@ -151,11 +153,20 @@ def _claim(
     return None
 
 
+def _request(run: BoundRun, step: RunStep, record: Run) -> Request:
+    """Every attempt is told the time of the first, so that a key made from it is the same key."""
+    others = reads.records(run).filter(stage_id=record.stage_id).exclude(id=record.id)
+    earlier = dict(others.values_list("id", "created_at"))
+    data = _data(run, step) | _filled({"alreadyDone": giving.done_by(run, earlier.keys())})
+    return prompts.request(run, step, record_id=record.id, data=data, now=min([record.created_at, *earlier.values()]))
+
+
 def _data(run: BoundRun, step: RunStep) -> dict[str, Any]:
     binding = step.binding
     data: dict[str, Any] = {
         "parameters": {each.parameter_name: _mapped(each, run.event or {}) for each in binding.parameter_mappings},
         "settings": binding.settings.model_extra,
+        attachments.KEY: (run.event or {}).get(attachments.KEY),
     }
     if run.steps.filter(status=StepStatus.SUCCEEDED).exists():
         return _filled(data | {"input": run.input}) | {"previousAnswer": run.answer}

@@ -18,9 +18,10 @@ AT_ONCE = 500
 
 
 def let_files_go(events: Sequence[StoredEvent]) -> None:
-    """Of those that no longer wait. From here on, only their items keep the attachments."""
+    """Of those that neither wait nor have a run to come. From here on, only their items keep the attachments."""
+    in_use = Q(outcome=Decision.Outcome.WAITING) | Q(runs__isnull=False, runs__ended_at__isnull=True)
     for event in events:
-        if event.holds_files and not event.decisions.filter(outcome=Decision.Outcome.WAITING).exists():
+        if event.holds_files and not event.decisions.filter(in_use).exists():
             files.let_go(event.application_id, [event.id])
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from django.db import transaction
+from django.db.models import QuerySet
 from pydantic import ConfigDict, Field, StringConstraints
 
 from automations.bound import reads
@@ -22,7 +23,7 @@ from integrations.tools import ToolResult
 from runtime import journal
 from runtime.context import RunContext
 from runtime.feeds import Job
-from runtime.models import Effect
+from runtime.models import Effect, EffectUse
 from runtime.tools.gate import WAIT_FOR_TWIN_SECONDS
 from runtime.tools.kit import Declined, Offer, ToolError
 
@@ -31,6 +32,11 @@ Send = Callable[[], Awaitable[ToolResult]]
 
 COUNTED = (Status.PENDING, Status.DONE, Status.SIMULATED, Status.UNKNOWN)
 """These use up the cap."""
+
+MAY_REPEAT = (
+    "An earlier attempt at this run made one that this may repeat in other words, so nothing was done. "
+    "If it is about another matter, give it a dedup_key."
+)
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 DedupKey = Annotated[
@@ -110,7 +116,7 @@ class OutputTool(ABC):
         output = cleared.output
         if cleared.send:
             outcome = await _outcome_of(cleared.send, late=time.monotonic() - asked_at > context.job.lease_seconds / 2)
-            await context.tools.record(partial(_conclude, output, outcome))
+            await context.tools.record(partial(_record, output, outcome))
         if output.status in (Status.REJECTED, Status.FAILED):
             raise ToolError(output.detail)
         return {"status": str(output.status), **(output.result or {})} | (
@@ -130,7 +136,10 @@ class OutputTool(ABC):
         output.digest = journal.digest([self.kind, output.arguments])
         output.summary = values.shorten(" ".join(self.summary_of(arguments).split()), 300)
         follow_journal(self.run)
+        asker = journal.Asker(job.run.id, self.run.id, job.run.stage_id)
         if earlier := self.replayed(output.digest):
+            if earlier.effect:
+                journal.note_use(earlier.effect, asker)
             return _Cleared(earlier)
 
         write = self._write(output)
@@ -142,6 +151,8 @@ class OutputTool(ABC):
             return _not_done(output, Status.DUPLICATE, "This dedup_key has been used before, so nothing was done.")
         if self.cap is not None and made.count() >= self.cap:
             return _not_done(output, Status.REJECTED, f"This run has reached its cap of {self.cap} for {self.kind}.")
+        if not output.dedup_key and made.filter(dedup_key="", effect__in=_not_yet_replayed(asker)).exists():
+            return _not_done(output, Status.REJECTED, MAY_REPEAT)
         if job.kit.simulation:
             return _not_done(output, Status.SIMULATED, "")
         try:
@@ -151,7 +162,7 @@ class OutputTool(ABC):
         if self.is_journalled:
             if (effect := journal.intend(write, found, job.run.id)) is None:
                 return None
-            journal.note_use(effect, journal.Asker(job.run.id, self.run.id, job.run.stage_id))
+            journal.note_use(effect, asker)
             output.effect = effect
         return self._begin(arguments, output, job)
 
@@ -170,6 +181,7 @@ class OutputTool(ABC):
             acted = error
         if isinstance(acted, ToolResult | ServiceError):
             _conclude(output, acted)
+            output.save()
             return _Cleared(output)
         output.status = Status.PENDING
         output.save()
@@ -187,6 +199,12 @@ def follow_journal(run: BoundRun) -> None:
             unsure.filter(id=output.id, status=output.status).update(status=status, detail=effect.detail)
 
 
+def _not_yet_replayed(asker: journal.Asker) -> QuerySet[EffectUse, Any]:
+    """What earlier attempts at this step did, that this one has not asked for again."""
+    uses = EffectUse.objects.filter(subject_id=asker.subject_id, stage_id=asker.stage_id)
+    return uses.exclude(run_id=asker.run_id).values("effect")
+
+
 async def _outcome_of(send: Send, *, late: bool) -> ToolResult | ServiceError:
     if late:
         # After such a stall the run may have been reaped, and a person told that this never happened.
@@ -201,6 +219,13 @@ async def _outcome_of(send: Send, *, late: bool) -> ToolResult | ServiceError:
 
 
 @transaction.atomic
+def _record(output: Output, outcome: ToolResult | ServiceError) -> None:
+    """The output goes with its automation, which may have been deleted meanwhile. The journal is told all the same."""
+    _conclude(output, outcome)
+    columns = {name: getattr(output, name) for name in ("status", "result", "detail", "url")}
+    Output.objects.filter(id=output.id).update(**columns)
+
+
 def _conclude(output: Output, outcome: ToolResult | ServiceError) -> None:
     if isinstance(outcome, ToolResult):
         output.status, output.result, output.detail = Status.DONE, outcome.value, ""
@@ -218,7 +243,6 @@ def _conclude(output: Output, outcome: ToolResult | ServiceError) -> None:
             )
         if output.effect:
             journal.did_not_succeed(output.effect, str(outcome), may_have_landed=not provable)
-    output.save()
 
 
 def _not_done(output: Output, status: Output.Status, detail: str) -> _Cleared:

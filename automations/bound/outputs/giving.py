@@ -1,6 +1,8 @@
 """What the feed asks of outputs: to give them to a run, and to say what they came to."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from uuid import UUID
 
 from automations.bound.models import BoundRun, Output
 from automations.bound.outputs.base import follow_journal
@@ -16,8 +18,6 @@ class Summary:
     acted: bool
     attention: str
     """Why the run was flagged, if it was."""
-    in_doubt: str
-    """Which output has no known outcome, if one has not."""
     undone: str
     """Why an output failed, if no later one of its kind made up for that."""
 
@@ -34,17 +34,21 @@ def equip(kit: Kit, run: BoundRun) -> Kit:
     return replace(kit, tools=tools, outputs={each.kind.value: each for each in outputs})
 
 
+def done_by(run: BoundRun, record_ids: Collection[UUID]) -> list[dict[str, str]]:
+    """For an attempt that starts over, so that the agent does not do the same again under another key."""
+    done = run.outputs.filter(status=Status.DONE, effect__run_id__in=record_ids)
+    return [{"output": each.kind, "dedup_key": each.dedup_key, "summary": each.summary} for each in done]
+
+
 def summary(run: BoundRun) -> Summary:
     """Ask once the step's own run is closed. A dry run's outputs count as done."""
     follow_journal(run)
     outputs = list(run.outputs.exclude(kind__in=(Kind.NOOP, Kind.UPDATE_MEMORY)))
     done = [each for each in outputs if each.status in (Status.DONE, Status.SIMULATED)]
     flags = [(each.arguments or {})["reason"] for each in done if each.kind == Kind.NEEDS_ATTENTION]
-    doubts = [each for each in outputs if each.status in (Status.UNKNOWN, Status.PENDING)]
     failed = [each for each in outputs if each.status == Status.FAILED and each.kind not in {one.kind for one in done}]
     return Summary(
         acted=bool(done),
         attention="\n".join(flags),
-        in_doubt=f"Its {doubts[0].kind} has no known outcome. {doubts[0].detail}" if doubts else "",
         undone=f"Its {failed[-1].kind} failed. {failed[-1].detail}" if failed else "",
     )

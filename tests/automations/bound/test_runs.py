@@ -11,16 +11,22 @@ from automations.bound import feed, reads, webhooks
 from automations.bound import verbs as bound_verbs
 from automations.bound.feed import BoundFeed
 from automations.events import decision_model, routing
+from automations.events.intake import Intake
 from basics.errors import Conflict
 from integrations import connections
+from integrations.attachments import File
+from integrations.events import Event
 from ledger.errand_feed import ErrandFeed
+from ledger.models import FileUse
 from runtime import journal
+from runtime.agents import files
 from runtime.agents import verbs as agents
 from runtime.models import Agent, Approval, Effect, Run, SpendAccount
 from runtime.work import Ending, WantedCall
 from tests.support import bound, events, ledgers
 from tests.support.bound import claim, finish, fire, fresh, make, outcomes, run_once, settle, statuses
 from tests.support.http import HANG_UP
+from tests.support.models import Reply
 from tests.support.spend import paid_agent
 from tests.support.tools import erp_connection, post_grant
 
@@ -120,6 +126,28 @@ def test_after_a_workers_death_the_write_is_not_made_again(application, server, 
     bound.work()
     run = automation.runs.get()
     assert (run.status, run.answer, len(server.requests)) == ("ACTED", "Attempt 2.", 1)
+
+
+@threaded
+def test_a_model_that_goes_on_and_on_is_stopped_short_of_the_budget(application, model_server):
+    model_server.default = Reply(tool_calls=[("noop", {})], usage=(1000, 200))
+    automation = make(application, ledgers.model_agent(application, model_server), rails={"budgetUsd": 0.012})
+    run = run_once(automation)
+    assert (run.status, run.is_failure, fresh(automation).blocked_run_id) == ("NOOP", False, run.id)
+    assert len(model_server.calls) > 1 and 0 < run.cost <= 12_000_000
+
+
+def test_an_events_attachments_reach_its_run_and_are_kept_until_that_has_ended(application):
+    hook = events.connect(application)
+    automation = make(application, **events.definition(hook, workShape=None))
+    intake = Intake(connections.link_of(hook), application.id)
+    intake.add(Event("received", "1", files=[File("a.txt", b"Total: 7")]), [automation])
+    intake.save()
+    routing.tick()
+    [job] = claim(automation)
+    assert ([each.name for each in files.of_request(job.request)], FileUse.objects.count()) == (["a.txt"], 1)
+    settle(job)
+    assert not FileUse.objects.exists()
 
 
 def test_a_death_while_a_write_is_being_sent_is_left_to_a_person(application, clock):

@@ -10,8 +10,8 @@ from automations import verbs
 from automations.bound import memory
 from automations.bound import verbs as bound
 from automations.bound.feed import BoundFeed
-from automations.bound.models import Output
-from automations.bound.outputs.base import follow_journal
+from automations.bound.models import BoundRun, Output
+from automations.bound.outputs.base import MAY_REPEAT, follow_journal
 from integrations import connections
 from ledger.models import Item, Ledger
 from runtime import journal
@@ -102,6 +102,50 @@ def test_a_run_that_lost_its_claim_puts_nothing_out(application, clock):
     run.refresh_from_db()
     assert (run.status, run.answer["status"], statuses(run)) == ("ACTED", "DONE", ["DONE"])
     assert (Run.objects.count(), Notification.objects.count(), Item.objects.count()) == (2, 1, 0)
+
+
+def test_an_attempt_that_starts_over_is_told_what_was_done_and_sends_no_message_in_other_words(
+    application, server, clock
+):
+    connect_phone(application, server)
+    requests, refusals = [], []
+
+    def agent(request, tools):
+        requests.append(request)
+        if len(requests) == 1:
+            tools.call(*notify())
+            outlive_leases(clock, [BoundFeed()])
+            connection.close()
+            return "Too late."
+        try:
+            tools.call(*notify("It has broken."))
+        except ToolError as error:
+            refusals.append(str(error))
+        for call in notify("About the disk.", dedup_key="disk"), notify(), notify("And another thing."):
+            tools.call(*call)
+        return "Done."
+
+    run = run_once(make(application, agent, prompt="At {{time}}.", outputs={"notify": 5}, destinations=[PHONE]))
+    work(feeds=[BoundFeed()])
+    first, second = requests
+    assert second["instruction"].startswith(first["instruction"].rpartition("\n\n")[0])
+    assert second["item"]["data"]["alreadyDone"] == [{"output": "notify", "dedup_key": "", "summary": "It broke."}]
+    assert (statuses(run), refusals, len(server.requests)) == (["DONE", "REJECTED", "DONE", "DONE"], [MAY_REPEAT], 3)
+
+
+def test_a_message_that_lands_after_its_automation_was_deleted_is_still_journalled(application, server):
+    puppet = Puppet(application)
+
+    def delete_and_answer(request):
+        verbs.delete(puppet.automation, actor=OPERATOR)
+        connection.close()
+        return {"id": "m1"}
+
+    connect_phone(application, server, delete_and_answer)
+    verbs.update(puppet.automation, {"destinations": [PHONE]}, actor=OPERATOR)
+    with pytest.raises(BoundRun.DoesNotExist):
+        puppet.play(notify())
+    assert (Effect.objects.get().status, Output.objects.exists()) == ("SUCCEEDED", False)
 
 
 def test_caps_and_keys_hold_when_calls_and_workers_race(application, server):
