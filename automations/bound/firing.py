@@ -23,7 +23,7 @@ def for_slot(automation: Automation, due: datetime, later_slots: int) -> Decisio
     decision = Decision(automation=automation, created_at=now)
     if now - due < LATEST_SLOT:
         return decide(automation, decision, Signal(Source.SCHEDULE, due))
-    others = f", as were {later_slots:,} after it" if later_slots else ""
+    others = f", and the {later_slots:,} since are dropped with it" if later_slots else ""
     decision.decide(Outcome.MISSED, f"The slot of {due:%Y-%m-%d %H:%M} UTC was missed by 15 minutes or more{others}.")
     decision.save()
     return decision
@@ -32,7 +32,8 @@ def for_slot(automation: Automation, due: datetime, later_slots: int) -> Decisio
 def decide(automation: Automation, decision: Decision, signal: Signal) -> Decision:
     """If it fires, the decision keeps the reason that it came with."""
     if verdict := rails.hit(automation, signal):
-        decision.decide(*verdict)
+        decision.decide(verdict.outcome, verdict.reason)
+        decision.run_id = verdict.run_id
     elif obstacle := _why_it_cannot_start(automation):
         decision.decide(Outcome.SKIPPED, f"It could not start. {obstacle}")
         if signal.source != Source.MANUAL:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -13,7 +14,6 @@ from automations.models import Automation, Decision
 from runtime.spend.limits import standings
 
 Outcome, Source = Decision.Outcome, BoundRun.Source
-Verdict = tuple[Decision.Outcome, str]
 
 HOUR = timedelta(hours=1)
 
@@ -28,6 +28,13 @@ class Signal:
     dry_run: bool = False
 
 
+class Verdict(NamedTuple):
+    outcome: Decision.Outcome
+    reason: str
+    run_id: UUID | None = None
+    """The earlier run that the signal repeats."""
+
+
 def commit_of(automation: Automation, signal: Signal) -> str:
     payload = (signal.event or {}).get("payload")
     named = isinstance(payload, dict) and limits.is_ci_signal(automation.definition) and payload.get("commit")
@@ -38,7 +45,7 @@ def hit(automation: Automation, signal: Signal) -> Verdict | None:
     """The first rail in the signal's way."""
     held = limits.of(automation.definition)
     if not automation.active and signal.source != Source.MANUAL:
-        return Outcome.PAUSED, "The automation was paused."
+        return Verdict(Outcome.PAUSED, "The automation was paused.")
     return (
         _repeated_commit(automation, signal, held)
         or _out_of_money(automation)
@@ -50,28 +57,31 @@ def hit(automation: Automation, signal: Signal) -> Verdict | None:
 def _repeated_commit(automation: Automation, signal: Signal, held: limits.Limits) -> Verdict | None:
     if signal.source == Source.MANUAL or not held.dedupe or not (commit := commit_of(automation, signal)):
         return None
-    if not _counted(automation).filter(commit=commit, signalled_at__gt=signal.at - held.dedupe).exists():
+    earlier = _counted(automation).filter(commit=commit, signalled_at__gt=signal.at - held.dedupe)
+    if (run_id := earlier.order_by("id").values_list("id", flat=True).last()) is None:
         return None
     hours = automation.definition.rails.dedupe_hours
-    return Outcome.DEDUPED, f"The commit {commit[:12]} already had a run within {hours} hours."
+    return Verdict(Outcome.DEDUPED, f"The commit {commit[:12]} already had a run within {hours} hours.", run_id)
 
 
 def _out_of_money(automation: Automation) -> Verdict | None:
     if automation.blocked_at:
-        return Outcome.CAPPED, f"{automation.block_reason} Nothing fires until it is resumed."
+        return Verdict(Outcome.CAPPED, f"{automation.block_reason} Nothing fires until it is resumed.")
     for own in standings([automation.account_id]):
         if own.limit.enforced and (own.left <= 0 or own.is_refusing(timezone.now())):
             resets = f"It resets at {own.ends_at:%Y-%m-%d %H:%M} UTC" if own.ends_at else "It never resets"
-            return Outcome.CAPPED, f"The {own} is spent. {resets}, and an Admin can raise it."
+            return Verdict(Outcome.CAPPED, f"The {own} is spent. {resets}, and an Admin can raise it.")
     return None
 
 
 def _busy(automation: Automation, signal: Signal, held: limits.Limits) -> Verdict | None:
-    fires = reads.open_runs(automation).order_by().values("decision").distinct().count()
+    """A real fire waits behind a dry run, and is never lost to one."""
+    ahead = reads.open_runs(automation) if signal.dry_run else reads.open_runs(automation).filter(dry_run=False)
+    fires = ahead.order_by().values("decision").distinct().count()
     if fires and signal.source == Source.SCHEDULE:
-        return Outcome.SKIPPED, "The previous run has not ended."
+        return Verdict(Outcome.SKIPPED, "The previous run has not ended.")
     if fires > held.max_queued:
-        return Outcome.CAPPED, f"A run is under way, and its queue is full: maxQueued is {held.max_queued}."
+        return Verdict(Outcome.CAPPED, f"A run is under way, and its queue is full: maxQueued is {held.max_queued}.")
     return None
 
 
@@ -81,7 +91,7 @@ def _too_frequent(automation: Automation, signal: Signal, held: limits.Limits) -
     lately = _counted(automation).filter(signalled_at__gt=signal.at - HOUR)
     if lately.values("decision").distinct().count() < held.runs_per_hour:
         return None
-    return Outcome.CAPPED, f"It has reached its limit of {held.runs_per_hour} an hour."
+    return Verdict(Outcome.CAPPED, f"It has reached its limit of {held.runs_per_hour} an hour.")
 
 
 def _counted(automation: Automation) -> QuerySet[BoundRun]:

@@ -18,6 +18,7 @@ from automations.models import Decision
 from basics.errors import Conflict, Invalid
 from integrations import connections
 from integrations.events import Event
+from runtime.agents import verbs as agents
 from runtime.models import Agent
 from runtime.work import Ending
 from tests.automations.conftest import utc
@@ -78,6 +79,17 @@ def test_a_slot_is_skipped_while_a_run_goes_on(application, clock):
     settle(job)
     next_slot(automation, clock)
     assert outcomes(automation) == ["FIRED", "SKIPPED", "FIRED"]
+
+
+def test_a_real_fire_waits_behind_a_dry_run_and_is_not_lost_to_it(application, ci, clock):
+    scheduled = make(application, kind="SCHEDULE")
+    for automation in scheduled, ci:
+        fire(automation, dry_run=True, payload={})
+    next_slot(scheduled, clock)
+    fail_ci(ci, 1, "a")
+    for automation in scheduled, ci:
+        finish(automation)
+        assert (outcomes(automation), statuses(automation)) == (["FIRED"] * 2, ["NOOP", "QUEUED"])
 
 
 def test_a_late_slot_fires_once_or_is_missed_once(application, clock):
@@ -147,6 +159,7 @@ def test_a_commit_gets_one_run_a_day_and_ci_signals_do_not_queue(ci, clock):
     clock.shift(timedelta(hours=24))
     fail_ci(ci, 6, "a")
     assert outcomes(ci) == ["FIRED", "DEDUPED", "CAPPED", "DEDUPED", "FIRED", "CAPPED", "FIRED"]
+    assert reads.decisions(ci, "DEDUPED").first().run_id == job.run.subject_id
 
 
 def test_fire_now_rehearses_on_a_commit_that_had_its_run(ci, monkeypatch):
@@ -191,8 +204,8 @@ def test_a_held_engine_records_signals_and_fires_nothing(application, held):
 
 def test_it_pauses_itself_after_failures_in_a_row(application):
     admin = member_of(application, Role.ADMIN)
-    agents = [ledgers.python_agent(application) for _ in range(2)]
-    automation = make(application, *agents, kind="WEBHOOK", destinations=[{"kind": "EMAIL", "to": "ops@example.com"}])
+    pair = [ledgers.python_agent(application) for _ in range(2)]
+    automation = make(application, *pair, kind="WEBHOOK", destinations=[{"kind": "EMAIL", "to": "ops@example.com"}])
     for how in FAILS, FAILS, {}, FAILS, FAILS:
         signal(automation)
         finish(automation, **how)
@@ -248,7 +261,9 @@ def test_reaching_the_budget_blocks_it_until_it_is_resumed(application):
 
 
 def test_a_first_call_above_the_budget_is_never_made_and_a_dry_run_blocks_nothing(application):
-    automation = make(application, paid_agent(application).slug, rails={"budgetUsd": 0.05})
+    agent = paid_agent(application)
+    agents.update(agent, {"honoursTest": True}, actor=OPERATOR)
+    automation = make(application, agent.slug, rails={"budgetUsd": 0.05})
     for options, is_blocked in ({"dry_run": True}, False), ({}, True):
         fire(automation, **options)
         assert claim(automation) == []

@@ -91,7 +91,7 @@ class SignalDecision(Document):
     id: UUID
     decision: DecisionRow.Outcome
     reason: str | None
-    run_id: UUID | None = Field(description="The first of its runs.")
+    run_id: UUID | None = Field(description="The first of its runs. For a repeated commit, the run that it had.")
     event_key: str | None
     event_title: str | None
     asked_by: str | None
