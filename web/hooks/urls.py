@@ -6,5 +6,6 @@ urlpatterns = [
     path("automations/<uuid:automation>/<slug:secret>", call),
     path("<slug:tenant>/<slug:connection>", deliver, name="hook"),
     # A redirect would lose the delivery.
+    path("automations/<uuid:automation>/<slug:secret>/", call),
     path("<slug:tenant>/<slug:connection>/", deliver),
 ]

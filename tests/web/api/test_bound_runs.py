@@ -72,7 +72,7 @@ def test_a_secret_url_fires_it_until_it_pauses_itself(application, api):
         return response.status_code
 
     assert [call(url + "0"), call(url, "{"), call(url, f'"{"x" * 2**21}"'), call(url, "")] == [404, 400, 400, 200]
-    assert [call(url, **{"Idempotency-Key": "one"}) for _ in range(2)] == [200, 200]
+    assert [call(to, **{"Idempotency-Key": "one"}) for to in (url, f"{url}/")] == [200, 200]
     bound.finish(automation, ending=Ending.FAILED, detail="It broke.")
     call(url)
     assert bound.outcomes(automation) == ["FILTERED", "FIRED", "DEDUPED", "PAUSED"]

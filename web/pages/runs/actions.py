@@ -1,3 +1,7 @@
+import json
+from typing import Any
+
+from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -10,17 +14,60 @@ from basics.errors import Conflict
 from web.pages.automations.frame import AUTOMATIONS
 from web.pages.base import PageRequest, done, page
 from web.pages.effects.settle import SettleForm
-from web.pages.forms import submitted
+from web.pages.forms import Form, TextField, submitted
+
+LONGEST_SAMPLE_SHOWN = 20_000
+BLANK_SAMPLE = {"title": "", "text": ""}
+
+
+class SampleForm(Form):
+    payload = TextField(
+        label="Payload, as JSON",
+        help_text="Its top-level id, title, text, author, url and channel become the event's.",
+        widget=forms.Textarea(attrs={"rows": 14, "class": "mono", "spellcheck": "false"}),
+    )
+
+    def clean_payload(self) -> Any:
+        try:
+            return json.loads(self.cleaned_data["payload"])
+        except (ValueError, RecursionError) as error:
+            raise forms.ValidationError(f"This is not JSON: {error}.") from None
 
 
 def fire(request: PageRequest, automation: Automation) -> HttpResponse:
     """With `dry` it is a dry run. That, and one with `open`, goes on to what it started."""
     is_dry = "dry" in request.POST
     decision = verbs.fire(automation, actor=request.actor, dry_run=is_dry, input=request.POST.get("input", ""))
+    _require_fired(automation, decision)
+    if is_dry or "open" in request.POST:
+        return _open(request, automation, decision)
+    return done(request, f"Fired {automation}.")
+
+
+@page("automations", of=AUTOMATIONS, read=Role.EDITOR)
+def sample(request: PageRequest, automation: Automation) -> HttpResponse:
+    """A dry run on a payload that a person types."""
+    form = SampleForm(submitted(request), initial={"payload": _sample_for(automation)})
+    if form.is_valid():
+        with form.refusals():
+            decision = verbs.fire(automation, actor=request.actor, dry_run=True, payload=form.cleaned_data["payload"])
+            _require_fired(automation, decision)
+            return _open(request, automation, decision)
+    return render(request, "runs/sample.html", {"form": form})
+
+
+def _sample_for(automation: Automation) -> str:
+    latest = automation.decisions.filter(event__type__in=("webhook", "sample")).order_by("id").last()
+    text = json.dumps(latest.event.data["payload"], indent=2, ensure_ascii=False) if latest and latest.event else ""
+    return text if 0 < len(text) <= LONGEST_SAMPLE_SHOWN else json.dumps(BLANK_SAMPLE, indent=2)
+
+
+def _require_fired(automation: Automation, decision: Decision) -> None:
     if decision.outcome != Decision.Outcome.FIRED:
         raise Conflict(f"{automation} did not fire. {decision.reason}")
-    if not (is_dry or "open" in request.POST):
-        return done(request, f"Fired {automation}.")
+
+
+def _open(request: PageRequest, automation: Automation, decision: Decision) -> HttpResponse:
     started = list(decision.runs.values_list("id", flat=True))
     if len(started) == 1:
         return redirect("automation-run", automation.id, started[0])

@@ -47,6 +47,17 @@ def test_a_dry_run_opens_its_page_and_never_sweeps_a_shape(application, signed_i
     assert not shaped.ledger.passes.exists()
 
 
+def test_a_sample_starts_a_dry_run_and_the_latest_payload_is_offered(application, signed_in):
+    automation, client = bound.make(application, kind="WEBHOOK"), signed_in("EDITOR")
+    sample = url("automation-sample", automation)
+    assert sample in client.get(url("automation", automation)).text
+    webhooks.receive(automation, {"order": 7})
+    assert json.loads(client.get(sample).context["form"]["payload"].value()) == {"order": 7}
+    assert "This is not JSON" in client.post(sample, {"payload": "{"}).text
+    run = client.post(sample, {"payload": '{"title": "Late"}'}, follow=True).context["run"]
+    assert (run.dry_run, run.event["title"]) == (True, "Late")
+
+
 @pytest.mark.parametrize("held_by", ["failures", "its budget"])
 def test_what_holds_it_back_is_explained_until_it_is_resumed(application, signed_in, held_by):
     automation, why = scenes.self_paused(application), scenes.ERROR
