@@ -76,8 +76,8 @@ class Health:
             return "Its events are recorded and ignored, and its items stay where they are."
         if not self.automation.active:
             return "Its schedule does not run, and its items stay where they are."
-        blocked = self.automation.blocked_at and f"{self.automation.block_reason} Nothing fires until it is resumed."
-        return " ".join(filter(None, [blocked, *self.problems])) or None
+        blocked = [self.automation.block_reason, "Nothing fires until it is resumed."]
+        return " ".join([*(blocked if self.automation.blocked_at else ()), *self.problems]) or None
 
     @property
     def problems(self) -> list[str]:

@@ -22,7 +22,7 @@ def stop_all(automation: Automation, reason: str) -> None:
     """Take their claims from the runs under way, so that they call nothing more. The caller holds the lock."""
     unfinished = reads.open_runs(automation)
     steps = RunStep.objects.filter(run__in=unfinished, status=RunStep.Status.RUNNING)
-    record_ids = list(steps.values_list("record_id", flat=True))
+    record_ids = [step.record_id for step in steps if step.record_id]
     approvals.cancel(record_ids, reason)
     stopped = Outcome(Ending.HANDED_BACK, detail=reason)
     held = Run.objects.filter(id__in=record_ids, status=RunStatus.RUNNING)

@@ -51,7 +51,8 @@ def fire(
             decision.decide(Decision.Outcome.SKIPPED, reason)
             decision.save()
             return decision
-        signal = Signal(BoundRun.Source.MANUAL, timezone.now(), event and event.data, values.clean_text(input), dry_run)
+        data = event.data if event else None
+        signal = Signal(BoundRun.Source.MANUAL, timezone.now(), data, values.clean_text(input), dry_run)
         return firing.decide(automation, decision, signal)
 
 

@@ -145,7 +145,8 @@ def _say_result(out: Command, run: BoundRun) -> None:
 
 
 def _ending(run: BoundRun) -> str:
-    return " ".join(filter(None, [run.status, run.dry_run and "(dry run)", values.shorten(run.reason, LONGEST_CELL)]))
+    status = f"{run.status} (dry run)" if run.dry_run else run.status
+    return f"{status} {values.shorten(run.reason, LONGEST_CELL)}".strip()
 
 
 def _payload(text: str | None) -> Any:

@@ -173,11 +173,11 @@ def test_a_fault_while_firing_leaves_the_slot_due(application, clock, monkeypatc
     automation = make_automation(application)
     clock.shift(timedelta(hours=1, minutes=2))
 
-    def fail(**row):
+    def fail(slot):
         raise fault
 
     with monkeypatch.context() as patch:
-        patch.setattr(Slot.objects, "create", fail)
+        patch.setattr(Slot, "save", fail)
         assert scheduler.tick() == 0
     automation.refresh_from_db()
     assert (Pass.objects.count(), automation.last_fired_at) == (0, None)

@@ -38,7 +38,8 @@ PRIVATE = "zebra"
 PUBLIC = {"", "healthz", "swagger/", "swagger/v1/swagger.json", "^v1(?:/|$)", "admin/login/", "admin/logout/"}
 PUBLIC |= {"answer/<token>/", "answer/<token>/files/<int:seat>/<sha256>"}  # Their signature is the wall.
 PUBLIC |= {"hooks/<slug:tenant>/<slug:connection>", "hooks/<slug:tenant>/<slug:connection>/"}  # Likewise.
-PUBLIC |= {"hooks/automations/<uuid:automation>/<slug:secret>"}
+PUBLIC |= {"hooks/automations/<uuid:automation>/<slug:secret>", "hooks/automations/<uuid:automation>/<slug:secret>/"}
+PUBLIC |= {"metrics"}  # It takes no session, and has tests of its own.
 OPEN_TO_A_VIEWER = {
     "v1/tenants/<name:tenant>/triggers:previewWorkShape",
     "admin/",
@@ -166,7 +167,9 @@ def examples_in(application, owner, word):
         application_id=application.id, key=word, data={"title": word}, received_at=item.admitted_at
     )
     decision = automation.decisions.create(event=event, outcome="FIRED", item_id=item.id)
-    run = automation.runs.create(decision=decision, title=word, status="NEEDS_ATTENTION", ended_at=item.admitted_at)
+    run = automation.runs.create(
+        decision=decision, source="MANUAL", title=word, status="NEEDS_ATTENTION", ended_at=item.admitted_at
+    )
     effect.uses.create(subject_id=run.id, run_id=job.run.id)
     tester = Actor.of(member.user)
     test = stage_tests.start(ledger, {"itemId": str(item.id)}, actor=tester)
@@ -380,7 +383,8 @@ def test_from_elsewhere_even_the_operator_only_reads_and_pauses(owner, walled, w
             for method, response in away.requests(route, url):
                 if response.status_code == 403:
                     assert "you can only read and pause" in response.text, (method, url)
-                    assert method != "get" or not route.operations, url
+                    # Whoever reads a secret URL can fire.
+                    assert method != "get" or not route.operations or url.endswith("/webhook"), url
                 elif method != "get":
                     taken.add((route.template, method))
                 elif route.template.startswith("admin/") and response.status_code == 200:

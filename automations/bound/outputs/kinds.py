@@ -80,7 +80,7 @@ class CreateWorkItem(OutputTool):
 
     def lock_first(self) -> None:
         target = work_target(self.automation.application_id, self.automation.definition.work_items_to)
-        self._ledger_id = target and target.ledger_id
+        self._ledger_id = target.ledger_id if target else None
         Ledger.by_id([self._ledger_id] if self._ledger_id else [], lock=True)
 
     def read(self, given: Mapping[str, Any], job: Job) -> WorkItem:

@@ -1,9 +1,11 @@
 """The bound agents, each with the values that it is given."""
 
+from collections.abc import Sequence
+
 from django import forms
 
 from web.pages.editor import fields
-from web.pages.editor.part import Json
+from web.pages.editor.part import Json, Part
 from web.pages.editor.rows import Row, Rows
 
 SOURCES = {"LITERAL": "This text", "PAYLOAD_PATH": "A path in the event", "TEMPLATE": "A template"}
@@ -34,7 +36,7 @@ class Mappings(Rows):
 
 class BoundAgent(Row):
     body = "editor/binding.html"
-    sections = (Mappings,)
+    sections: Sequence[type[Part]] = (Mappings,)
 
     def questions(self) -> dict[str, forms.Field]:
         agents = [(each.slug, f"{each}{'' if each.deployed_id else ' (not deployed)'}") for each in self.visit.agents]
