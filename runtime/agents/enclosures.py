@@ -1,6 +1,7 @@
 """What a model is given of an attachment, and the most tokens that this can count as."""
 
 import io
+import json
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -70,7 +71,7 @@ def _enclose(attachment: Attachment, content: bytes, way: str, picture_tokens: i
     if kind and way != "TEXT":
         return Enclosure(follows, content, kind, picture_tokens)
     if attachment.content_type.startswith(_TEXTS) and len(content) <= MOST_CHARACTERS:
-        return Enclosure(facts | {"text": clean_text(content.decode("utf-8-sig", "replace"))})
+        return Enclosure(facts | {"text": clean_text(content.decode(json.detect_encoding(content), "replace"))})
     return Enclosure(facts | {"content": "It cannot be shown to you. Do not guess what it says."})
 
 

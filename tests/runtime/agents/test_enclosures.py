@@ -45,6 +45,12 @@ def test_a_model_that_takes_no_files_gets_a_pdfs_text_as_quoted_data(model_serve
     assert query.endswith("only the JSON object.")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_text_file_reads_the_same_as_windows_saves_it(model_server, encoding):
+    reader(model_server).run(item=holding(**{"note.txt": "Größe 12".encode(encoding)}))
+    assert '"Größe 12"' in model_server.calls[0].query
+
+
 def test_the_reservation_covers_the_text(model_server):
     agent = reader(model_server)
     agent.run(item=holding(long=pdf("word " * 4000)))
