@@ -44,8 +44,8 @@ def main():
     with ExitStack() as stack:
         servers = [] if options.sqlite else [stack.enter_context(each) for each in (Postgres(durable=True), Redis())]
 
-        def make_install(env):
-            install = Install(*servers, env=env, forking=True)
+        def make_install(**more):
+            install = Install(*servers, forking=True, **more)
             stack.callback(install.close)
             if options.logs:
                 stack.callback(lambda: options.logs.writelines(each.output for each in install.processes))

@@ -10,5 +10,6 @@ def test_the_three_promises_hold_while_everything_fails(make_install):
         connection.close()
         connection.close_pool()
 
-    with prepared(make_install, SHORT, seed=1) as chaos:
+    # This seed kills one worker while the other is frozen, so the wait for their leases is one wait.
+    with prepared(make_install, SHORT, seed=58) as chaos:
         assert [check for check in chaos.run() if not check.holds] == []

@@ -17,10 +17,10 @@ from pathlib import Path
 
 
 class Forks:
-    def __init__(self, program, *, env, cwd):
+    def __init__(self, program, *, env, cwd, preload=()):
         self.env = dict(env)
         self._lock = threading.Lock()
-        command = [sys.executable, "-P", __file__, program]
+        command = [sys.executable, "-P", __file__, program, *preload]
         self._parent = subprocess.Popen(
             command, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
         )
@@ -96,10 +96,12 @@ def _serve():
 
 
 if __name__ == "__main__":
-    program = sys.argv[1]
+    program, *preload = sys.argv[1:]
     sys.path.insert(0, str(Path(program).parent))
     gc.disable()
     _import_the_product(Path(program).parent)
+    for module in preload:
+        import_module(module)
     gc.freeze()
     gc.enable()
     sys.argv = [program, *_serve()]

@@ -90,10 +90,11 @@ class Install:
             install.wait_until(lambda: install.api("GET", "/healthz").status_code == 503)
 
     It starts migrated, with the default Application and the superuser `admin`, unless `migrated=False`.
-    Commands run in `folder`, which is free for the caller's files. With `forking=True` they share one start-up.
+    Commands run in `folder`, which is free for the caller's files. With `forking=True` they share one start-up,
+    which also imports the modules in `preload`.
     """
 
-    def __init__(self, postgres=None, redis=None, *, env=None, migrated=True, program=None, forking=False):
+    def __init__(self, postgres=None, redis=None, *, env=None, migrated=True, program=None, forking=False, preload=()):
         self.postgres, self.redis = postgres, redis
         self.program = program or MANAGE
         self.folder = Path(tempfile.mkdtemp(prefix="stagewright-install-"))
@@ -101,7 +102,7 @@ class Install:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes = []
-        self._forking, self._forks = forking, None
+        self._forking, self._preload, self._forks = forking, preload, None
         self._token = None
         self._http = requests.Session()
         self._http.trust_env = False
@@ -175,7 +176,7 @@ class Install:
         arguments = list(map(str, arguments))
         # Settings are read on import, so a fork cannot have others than its parent.
         if self._forking and self.program == MANAGE and env == self.env:
-            self._forks = self._forks or Forks(MANAGE[1], env=env, cwd=self.folder)
+            self._forks = self._forks or Forks(MANAGE[1], env=env, cwd=self.folder, preload=self._preload)
             if env == self._forks.env:
                 return Process(self._forks.start(arguments, stdout, stderr), stdout)
         with stdout.open("a") as out, stderr.open("a") as err:

@@ -7,8 +7,8 @@ from uuid import UUID
 from basics import money
 
 REASONS_TO_STOP = {"ATTEMPTS_SPENT", "EFFECT_UNKNOWN"}
-MOSTLY = 0.75
-"""Not all of a limit: a frozen worker that reports late gets back what its calls did not use."""
+MOSTLY = 0.85
+"""A limit is used to within one call's worst case, which is a fair part of the short form's."""
 
 
 class Check(NamedTuple):

@@ -1,8 +1,11 @@
-"""The two people of a chaos run. They act only through the API, and come back later when it is away."""
+"""The two people of a chaos run. They answer and repair through the API, and come back later when it is away."""
 
 import json
 import time
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
 from typing import NamedTuple
 
 from tests.faults.chaos.story import dollars
@@ -16,15 +19,21 @@ class Away(Exception):
     """The API answered with a 5xx, as it does while the database is down."""
 
 
+class Refused(Exception):
+    """The API answered with a 409."""
+
+
 class Person:
     def __init__(self, install, story):
         self._install, self._story = install, story
 
-    def _call(self, method, path, body=None, *, accept=()):
+    def _call(self, method, path, body=None):
         response = self._install.api(method, path, body)
         if response.status_code >= 500:
             raise Away
-        assert response.ok or response.status_code in accept, f"{method} {path}: {response.text}"
+        if response.status_code == 409:
+            raise Refused(f"{method} {path}: {response.text}")
+        assert response.ok, f"{method} {path}: {response.text}"
         return response.json()
 
 
@@ -62,30 +71,35 @@ class Operator(Person):
         self._model, self._erp = model, erp
         self.at_the_pause = None
         self.settled = Counter()
-        self._has_raised = False
+        self._slots = (datetime.fromtimestamp(seconds, UTC) for seconds in count(1_600_000_000))
 
     def sweep(self):
-        """Until every record is admitted, because a scan can fail."""
+        """Until every record is admitted, because a scan can fail. It makes a slot due, for the schedulers to fire."""
+        ours = "ledger_id = automations_automation.ledger_id"
         for slug, keys in ("receipts", self._story.receipts), ("invoices", self._story.invoices):
-            ledger = f"ledger_id = (SELECT ledger_id FROM automations_automation WHERE slug = '{slug}')"
-            [(admitted, scans)] = self._install.sql(
-                f"SELECT (SELECT sum(count) FROM ledger_stagetally WHERE {ledger}),"
-                f" (SELECT count(*) FROM ledger_pass WHERE {ledger} AND ended_at IS NULL)"
+            self._install.sql(
+                f"UPDATE automations_automation SET next_fire_at = '{next(self._slots):%F %T}'"
+                f" WHERE slug = '{slug}' AND next_fire_at > CURRENT_TIMESTAMP"
+                f" AND (SELECT coalesce(sum(count), 0) FROM ledger_stagetally WHERE {ours}) < {len(keys)}"
+                f" AND NOT EXISTS (SELECT 1 FROM ledger_pass WHERE {ours} AND ended_at IS NULL)"
             )
-            if (admitted or 0) < len(keys) and not scans:
-                self._call("POST", f"{TENANT}/triggers/{slug}:fire", {})
 
     def mind_the_limit(self):
-        """Raises it once, when it has paused a stage and the calls in flight have ended."""
+        """Resumes what it has paused, and raises it once, when the calls in flight have ended and that is refused."""
         paused = self._install.sql("SELECT stage_id FROM ledger_stagepause WHERE kind = 'LIMIT' AND until IS NULL")
-        if paused and not self._has_raised:
-            if self._install.sql("SELECT 1 FROM runtime_spendaccount WHERE reserved > 0"):
-                return
-            self.at_the_pause = self.at_the_pause or self.spend(self._story.first_limit)
-            self._call("PUT", f"{INVOICES}/budget", {"period": "TOTAL", "amount": dollars(self._story.raised_limit)})
-            self._has_raised = True
         for (stage_id,) in paused:
-            self._call("POST", f"{INVOICES}/ledger/stages/{stage_id}:resume", {})
+            resume = f"{INVOICES}/ledger/stages/{stage_id}:resume"
+            if self.at_the_pause:
+                raised = {"period": "TOTAL", "amount": dollars(self._story.raised_limit)}
+                self._call("PUT", f"{INVOICES}/budget", raised)
+                self._call("POST", resume, {})
+            elif not self._install.sql("SELECT 1 FROM runtime_spendaccount WHERE reserved > 0"):
+                spend = self.spend(self._story.first_limit)
+                # It can fit again: a frozen worker that reports late gets back what its calls did not use.
+                with suppress(Refused):
+                    self._call("POST", resume, {})
+                    return
+                self.at_the_pause = spend
 
     def spend(self, limit):
         # The bill is read first, so every call on it is in the account by then.

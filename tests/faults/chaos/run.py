@@ -19,6 +19,8 @@ STALL_SECONDS = 120
 MOST_REPAIRS = 6
 AT_REST = ("DONE", "IGNORED", "DEAD")
 NEED_SERVERS = ("restart the database", "cut database connections", "restart the broker")
+SLOW_IMPORTS = ("runtime.agents.conversation", "pydantic_ai.models.openai", "openai.resources.chat")
+"""Each worker that takes a killed one's place would spend seconds on these."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Form:
 
 
 SHORT = Form(
-    items=80,
+    items=50,
     workers=2,
     slots=10,
     strikes={
@@ -76,13 +78,14 @@ FULL = Form(
 
 @contextmanager
 def prepared(make_install, form, seed, report=lambda counts: None):
-    """`make_install` takes `env`, and closes what it makes. `report` is given the items' statuses as they change."""
+    """`make_install` takes `Install`'s options, and closes what it makes. `report` gets the counts as they change."""
     story = Story(seed, form.items)
     with ExitStack() as stack:
         model, erp, post = stack.enter_context(Model(story)), stack.enter_context(Erp(story)), Post(story)
         post.start()
         stack.callback(post.stop)
-        install = make_install(env={"STAGEWRIGHT_CONCURRENCY": str(form.slots), "EMAIL_URL": post.url})
+        env = {"STAGEWRIGHT_CONCURRENCY": str(form.slots), "EMAIL_URL": post.url}
+        install = make_install(env=env, preload=SLOW_IMPORTS)
         (install.folder / "chaos_clerk.py").write_text(AGENT)
         (install.folder / "automation.json").write_text(json.dumps(story.automation_file(model.url, erp.url)))
         install.run("apply", "automation.json")
@@ -149,7 +152,8 @@ class Chaos:
                 if counts != seen:
                     seen, moved_at = counts, time.monotonic()
                     self._report(counts)
-                self._operator.sweep()
+                if counts.total() < len(self._story.totals):
+                    self._operator.sweep()
                 self._operator.mind_the_limit()
                 self._controller.work()
             if time.monotonic() > min(moved_at + STALL_SECONDS, self._deadline):

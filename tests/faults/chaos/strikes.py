@@ -25,7 +25,7 @@ class Strikes:
     def __init__(self, install, story, model, erp, *, workers, may_freeze_in_transactions):
         self.install, self._model, self._erp = install, model, erp
         self.done = Counter()
-        self._dice, self._items = story.dice("strikes"), len(story.invoices)
+        self._story, self._dice = story, story.dice("victims")
         self._may_freeze_in_transactions = may_freeze_in_transactions
         self._calls, self._planned, self._under_way = Counter(), defaultdict(list), {}
         self._lock, self._pool = threading.RLock(), ThreadPoolExecutor(16)
@@ -43,8 +43,9 @@ class Strikes:
 
     def plan(self, kind, during, times):
         """The seed chooses the calls, among those that every run must make."""
-        calls = range(1, 4) if during == "a scan" else range(self._items // 20, self._items * 8 // 10)
-        self._planned[during] += [(number, kind) for number in self._dice.sample(calls, times)]
+        items, dice = len(self._story.invoices), self._story.dice(f"{kind} during {during}")
+        calls = range(1, 4) if during == "a scan" else range(items // 20, items * 8 // 10)
+        self._planned[during] += [(number, kind) for number in dice.sample(calls, times)]
 
     @property
     def to_come(self):
