@@ -6,6 +6,7 @@ The code that manages an automation passes `as_owner=True`. The API, the pages a
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 from uuid import UUID
@@ -160,12 +161,12 @@ def reset_cursor(
     return lifecycle.reset_cursor(reads.ledger_of(automation).id, value=value, expected_version=expected_version)
 
 
-@transaction.atomic
 def purge(
     automation: Automation, *, confirm_items: int, reason: str, actor: Actor, as_owner: bool = False
 ) -> lifecycle.Purged:
-    lock(automation, actor, as_owner=as_owner)
-    return lifecycle.purge(reads.ledger_of(automation).id, confirm_items=confirm_items, reason=reason, actor=actor)
+    actor.require(Role.EDITOR, automation.application_id)
+    ledger, lock_owner = reads.ledger_of(automation), partial(lock, automation, actor, as_owner=as_owner)
+    return lifecycle.purge(ledger.id, confirm_items=confirm_items, reason=reason, actor=actor, lock_owner=lock_owner)
 
 
 def _rebind(automation: Automation, bindings: Sequence[Binding], actor: Actor) -> None:

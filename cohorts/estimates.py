@@ -110,7 +110,7 @@ def limits_crossed(ledger: Ledger, estimate: Estimate) -> list[Crossing]:
 
 
 def _work_out(ledger: Ledger, cohort: Cohort, setup: str) -> Estimate:
-    items, sizes, survey = Item.objects.filter(group_id=cohort.id), cohort.sample or {}, cohort.survey or {}
+    items, sizes, survey = ledger.items.filter(group_id=cohort.id), cohort.sample or {}, cohort.survey or {}
     costs, waiting = _by_sampled_record(items)
     # An item that a person set aside before it ran says nothing about cost.
     untried = items.filter(status=Status.IGNORED, runs=0, transitions__cause="OPERATOR_IGNORE")

@@ -2,6 +2,8 @@
 
 from uuid import UUID
 
+from django.db.models import Sum
+
 from accounts.access import Actor
 from accounts.models import Role
 from basics.errors import Conflict, Missing
@@ -9,6 +11,7 @@ from basics.ids import NO_ID
 from ledger import moves, settling
 from ledger.book import opened
 from ledger.models import BatchRun, Ledger, Status
+from ledger.models.items import QUEUED
 from runtime import approvals
 from runtime.feeds import Result
 from runtime.models import RunStatus
@@ -20,8 +23,12 @@ def run_gathered_now(ledger: Ledger, *, actor: Actor) -> int:
     actor.require(Role.EDITOR, ledger.application_id)
     with opened(ledger.id, actor.name) as book:
         batch_stages = [stage.id for stage in book.shape.stages if stage.batch]
-        due = book.ledger.items.filter(due_at__lte=book.now)
-        counts = {stage_id: count for stage_id in batch_stages if (count := due.filter(stage_id=stage_id).count())}
+        queued = book.ledger.stage_tallies.filter(stage_id__in=batch_stages, status__in=QUEUED)
+        counts = {
+            stage_id: due
+            for stage_id, total in queued.values_list("stage_id").annotate(Sum("count"))
+            if (due := int(total) - book.ledger.items.filter(stage_id=stage_id, due_at__gt=book.now).count())
+        }
         book.ledger.gathering_closed_at = book.now
         book.ledger.grant = book.ledger.grant | counts
         book.stir(follow_up=False)

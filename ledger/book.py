@@ -169,7 +169,7 @@ class Book:
         if status != item.status:
             item.lot = random.randrange(Item.LOTS) if status == Status.DONE else None
         if stage_id and stage_id != item.stage_id:
-            item.stage_id, item.attempts, item.entered_at = stage_id, 0, self.now
+            item.stage_id, item.attempts, item.entered_at, item.batch_value = stage_id, 0, self.now, None
         if attempts is not None:
             item.attempts = attempts
         if error is not None:

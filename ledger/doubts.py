@@ -10,7 +10,7 @@ from django.utils import timezone
 from accounts.access import Actor
 from accounts.models import Role
 from basics.errors import Conflict, Invalid
-from ledger.book import opened
+from ledger.chunks import chunk
 from ledger.models import Cause, Item, Ledger, Status
 from ledger.repairs import STUCK, BulkResult
 from ledger.selection import Selection
@@ -61,7 +61,7 @@ def settle_many(
         raise Conflict(problem, currentCount=len(ids))
     affected = 0
     for start in range(0, len(ids), CHUNK):
-        with opened(ledger.id, actor.name) as book:
+        with chunk(ledger.id, actor.name) as book:
             unchanged = book.ledger.items.filter(id__in=ids[start : start + CHUNK], modified_at__lte=confirmed_at)
             items = list(unchanged.defer("data").order_by("id"))
             doubts = effects_of(ledger, [item.id for item in items])

@@ -1,5 +1,6 @@
 """The groups that are gathering at a batch stage, and when each will run."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -7,11 +8,15 @@ from uuid import UUID
 
 from django.db.models import Count, Min, Q, QuerySet
 
-from ledger.models import Item, Ledger, Status
+from ledger.models import BatchMember, Item, Ledger, Status
 from ledger.models.items import AT_REST
 from ledger.shape import INBOX, Stage
 from ledger.shape.document import Batch
 from runtime.models import Run, RunStatus
+from runtime.models.runs import SUSPENDED
+
+LOOK = 1000
+"""How many of a lane's items are read at once. It is more than the largest batch."""
 
 
 class State(StrEnum):
@@ -29,6 +34,7 @@ class Group:
     intake_id: UUID | None
     """Items of different cohorts never share a batch, because a run is charged to one."""
     count: int
+    """Of the items that were looked at."""
     retrying_alone: int
     oldest_entered_at: datetime
     closes_at: datetime
@@ -39,10 +45,18 @@ class Group:
         return self.state not in (State.GATHERING, State.WAITING_FOR_RUNNING_BATCH)
 
 
-def resuming_run_ids(items: QuerySet[Item]) -> list[UUID]:
-    """The runs of these items whose approval is decided. They go on with the members that they had."""
-    waited = items.filter(status=Status.READY, attempts__gt=0).order_by().values("run_id")
-    return list(Run.objects.filter(id__in=waited, status=RunStatus.QUEUED).values_list("id", flat=True))
+def suspended_runs(ledger: Ledger) -> QuerySet[Run]:
+    return Run.objects.filter(SUSPENDED, owner_id=ledger.id)
+
+
+def resuming_ids(ledger: Ledger, stage_id: str) -> list[UUID]:
+    """The items whose run has had its approval decided. It goes on with the members that it had."""
+    decided = suspended_runs(ledger).filter(stage_id=stage_id, status=RunStatus.QUEUED)
+    if not (subjects := dict(decided.values_list("id", "subject_id"))):
+        return []
+    members = BatchMember.objects.filter(run_id__in=subjects).values_list("item_id", flat=True)
+    items = Item.objects.filter(id__in=[*members, *filter(None, subjects.values())], run_id__in=subjects)
+    return list(items.values_list("id", flat=True))
 
 
 class Gathering:
@@ -72,10 +86,43 @@ class Gathering:
             .exists()
         )
 
-    def groups(self, queue: QuerySet[Item]) -> list[Group]:
-        """Of the items in `queue` that are due, longest waiting first."""
+    def groups(self, lanes: Iterable[QuerySet[Item]], *, most: int | None = None) -> list[Group]:
+        """Of the items that are due, or of the first `most` in each lane. The longest waiting come first."""
+        due = (lane.filter(due_at__lte=self.now) for lane in lanes)
+        return _longest_waiting_first(group for items in due for group in self._count(items, most))
+
+    def groups_to_run(self, lanes: Iterable[QuerySet[Item]]) -> list[Group]:
+        """Those at the front of each lane. Only where none of them is ready does it look further, until one is."""
+        found = []
+        for lane in lanes:
+            front = self.groups([lane], most=LOOK)
+            found += front
+            if sum(group.count for group in front) == LOOK and not any(group.is_ready for group in front):
+                found += self._search(lane)
+        return _longest_waiting_first(found)
+
+    def _search(self, lane: QuerySet[Item]) -> Iterator[Group]:
+        """Go through a lane by value, which keeps each group together and can step over one that is busy."""
+        rest = by_value = self._due_by_value(lane)
+        while (first := rest.values_list("batch_value", flat=True).first()) is not None:
+            most = 1 if first in self._busy else LOOK
+            groups = self._count(rest, most)
+            yield from groups
+            if any(group.is_ready for group in groups) or sum(group.count for group in groups) < most:
+                return
+            # The last group may have been cut short, so the next look starts with it.
+            last = rest.values_list("batch_value", flat=True)[most - 1]
+            rest = by_value.filter(batch_value__gt=last) if last == first else by_value.filter(batch_value__gte=last)
+
+    def _due_by_value(self, items: QuerySet[Item]) -> QuerySet[Item]:
+        # Given a range of times, SQLite would take the index that is in order of time, and sort the whole lane.
+        due = items.filter(due_at__isnull=False, batch_value__isnull=False).exclude(due_at__gt=self.now)
+        return due.order_by("group_id", "batch_value", "entered_at", "id")
+
+    def _count(self, items: QuerySet[Item], most: int | None) -> list[Group]:
+        looked_at = items if most is None else Item.objects.filter(id__in=items.values("id")[:most])
         rows = (
-            queue.filter(due_at__lte=self.now)
+            looked_at.order_by()
             .values_list("batch_value", "group_id")
             .annotate(
                 total=Count("id"),
@@ -83,10 +130,9 @@ class Gathering:
                 oldest=Min("entered_at"),
                 oldest_gathering=Min("entered_at", filter=~self._last_attempt),
             )
-            .order_by("oldest", "batch_value")
         )
         return [
-            self._group(value, intake_id, total, alone, oldest_gathering or oldest)
+            self._group(value or "", intake_id, total, alone, oldest_gathering or oldest)
             for value, intake_id, total, alone, oldest, oldest_gathering in rows
         ]
 
@@ -109,13 +155,17 @@ class Gathering:
             state = State.UPSTREAM_DRAINED if self.upstream_drained else State.GATHERING
         return Group(value, intake_id, count, alone, oldest, closes_at, state)
 
-    def next_batches(self, queue: QuerySet[Item], group: Group, most: int) -> list[list[Item]]:
+    def next_batches(self, group: Group, most: int) -> list[list[Item]]:
         """Up to `most` batches from a group that is ready. What is left over is judged afresh at the next look."""
-        due = queue.filter(due_at__lte=self.now, batch_value=group.value, group_id=group.intake_id)
-        due, most = due.order_by("entered_at", "id"), 1 if self.one_at_a_time else most
+        members = self.ledger.items.filter(stage_id=self.stage.id, group_id=group.intake_id, batch_value=group.value)
+        due, most = self._due_by_value(members), 1 if self.one_at_a_time else most
         if group.state is State.RETRYING_ALONE:
             # One poisonous item must not take its neighbours with it.
-            return [[item] for item in due.filter(self._last_attempt)[:most]]
+            return [[item] for item in due.filter(self._last_attempt)[: min(most, group.retrying_alone)]]
         size = self.batch.max_members
-        items = list(due[: size * min(most, max(group.count // size, 1))])
+        items = list(due.exclude(self._last_attempt)[: size * min(most, max(group.count // size, 1))])
         return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _longest_waiting_first(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: (group.oldest_entered_at, group.value))

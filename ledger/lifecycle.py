@@ -1,8 +1,11 @@
 """What an owner does to a whole ledger. The owner checks who is asking, and locks its own row first."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import UUID
+
+from django.db import transaction
 
 from accounts.access import Actor
 from accounts.models import Application
@@ -10,15 +13,20 @@ from basics import bulk, values
 from basics.errors import Conflict, Invalid
 from ledger import files, passes
 from ledger.book import Book, opened
+from ledger.chunks import chunk
+from ledger.gathering import suspended_runs
 from ledger.models import BusinessKey, Cause, Item, Ledger, Pass, Review, Status
 from ledger.models.items import AT_REST, QUEUED
 from ledger.questions import ending
 from ledger.questions.pruning import forget
 from ledger.shape import INBOX, WorkShape, checks
+from ledger.starting import FEED
 from runtime import approvals
 from runtime.models import Effect, EffectUse, SpendAccount
 
 CHUNK = 500
+TIDY_CHUNK = 200
+TIDY_CHUNKS_A_TICK = 5
 
 
 @dataclass(frozen=True)
@@ -100,17 +108,25 @@ def reset_cursor(ledger_id: UUID, *, value: str | None, expected_version: int) -
         return book.ledger
 
 
-def purge(ledger_id: UUID, *, confirm_items: int, reason: str, actor: Actor) -> Purged:
+def purge(
+    ledger_id: UUID, *, confirm_items: int, reason: str, actor: Actor, lock_owner: Callable[[], object] = lambda: None
+) -> Purged:
     """Empty the ledger at once, by moving on to a new generation. History and spend stay."""
     if not reason.strip():
         raise Invalid.at("reason", "Say why the ledger is purged.")
+    # This can take seconds, so it comes before any lock.
+    items = Ledger.objects.get(id=ledger_id).items.values("id")
+    effects = Effect.objects.filter(owner_id=ledger_id, key_values__isnull=True, uses__subject_id__in=items).count()
+    with transaction.atomic():
+        lock_owner()
+        return _purge(ledger_id, confirm_items, effects, reason, actor)
+
+
+def _purge(ledger_id: UUID, confirm_items: int, effects: int, reason: str, actor: Actor) -> Purged:
     with opened(ledger_id, actor.name) as book:
         count = sum(book.ledger.stage_tallies.values_list("count", flat=True))
         if count != confirm_items:
             raise Conflict(f"The ledger holds {count:,} items, not {confirm_items:,}.", currentCount=count)
-        effects = Effect.objects.filter(
-            owner_id=ledger_id, key_values__isnull=True, uses__subject_id__in=book.ledger.items.values("id")
-        ).count()
         questions = _empty(book)
         note = Pass(ledger=book.ledger, source=Pass.Source.MANUAL, actor=book.actor, max_admit=0)
         passes.end(book, note, Pass.Outcome.PURGED, f"{book.actor} purged {count:,} items: {reason}")
@@ -127,18 +143,26 @@ def retire(ledger_id: UUID) -> None:
 def tick() -> None:
     """Delete a little of what purges have left behind."""
     for ledger_id in Ledger.objects.filter(has_leftovers=True).values_list("id", flat=True):
-        with opened(ledger_id, "engine") as book:
-            old = Item.objects.filter(ledger_id=ledger_id, generation__lt=book.ledger.generation)
-            ids = list(old.values_list("id", flat=True)[: CHUNK * 2])
-            # A write with key arguments stays in the journal, so that a new scan does not make it again.
-            Effect.objects.filter(uses__subject_id__in=ids, key_values__isnull=True).only("id").delete()
-            EffectUse.objects.filter(subject_id__in=ids).delete()
-            BusinessKey.objects.filter(item_id__in=ids).delete()
-            Review.objects.filter(item_id__in=ids).delete()
-            files.let_go(book.ledger.application_id, ids)
-            Item.objects.filter(id__in=ids).delete()
-            forget(ids)
-            book.ledger.has_leftovers = bool(ids)
+        for _ in range(TIDY_CHUNKS_A_TICK):
+            with chunk(ledger_id, "engine") as book:
+                book.ledger.has_leftovers = _delete_leftovers(book.ledger)
+            if not book.ledger.has_leftovers:
+                break
+
+
+def _delete_leftovers(ledger: Ledger) -> bool:
+    """Returns whether there may be more."""
+    old = ledger.every_item.filter(generation__lt=ledger.generation).order_by("generation", "id")
+    ids = list(old.values_list("id", flat=True)[:TIDY_CHUNK])
+    # A write with key arguments stays in the journal, so that a new scan does not make it again.
+    Effect.objects.filter(uses__subject_id__in=ids, key_values__isnull=True).only("id").delete()
+    EffectUse.objects.filter(subject_id__in=ids).delete()
+    BusinessKey.objects.filter(item_id__in=ids).delete()
+    Review.objects.filter(item_id__in=ids).delete()
+    files.let_go(ledger.application_id, ids)
+    Item.objects.filter(id__in=ids).delete()
+    forget(ids)
+    return len(ids) == TIDY_CHUNK
 
 
 def _empty(book: Book) -> int:
@@ -146,8 +170,8 @@ def _empty(book: Book) -> int:
     ledger = book.ledger
     if running := sum(ledger.stage_tallies.filter(status=Status.CLAIMED).values_list("count", flat=True)):
         raise Conflict(f"{running:,} of its items are being processed. Pause the automation, and let their runs end.")
-    suspended = ledger.items.filter(status__in=(Status.WAITING, Status.READY), attempts__gt=0)
-    approvals.cancel(list(suspended.values_list("run_id", flat=True)), "The ledger was emptied.")
+    suspended = suspended_runs(ledger).filter(feed=FEED)
+    approvals.cancel(list(suspended.values_list("id", flat=True)), "The ledger was emptied.")
     ledger.generation += 1
     ledger.has_leftovers, ledger.grant, ledger.due_at = True, {}, None
     ledger.last_scan_completed_at = ledger.last_admitted_at = None

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Min, QuerySet
+from django.db.models import QuerySet
 
 from basics.prepared import Given, Prepared
 from ledger import lifecycle, moves, pauses
 from ledger.book import Book
-from ledger.gathering import Gathering, State, resuming_run_ids
+from ledger.gathering import Gathering, State, resuming_ids
 from ledger.models import Cause, Item, StageTally, Status
 from ledger.models.items import QUEUED
 from ledger.questions import asking
@@ -121,7 +121,7 @@ class PickUp:
             return Taken()
         if stage.batch and runner:
             gathering = Gathering(self.ledger, stage, stage.batch, self.book.limits.max_attempts, self.now)
-            return self._take_batches(gathering, runner, queue.stored(), most)
+            return self._take_batches(gathering, runner, queue.lanes(), most)
         return self._take_singly(stage, runner, queue, most)
 
     def _ask(self, stage: Stage, queue: Queue, most: int) -> Taken:
@@ -160,24 +160,25 @@ class PickUp:
         self.look_again_at += [item.due_at for item in first[len(due) :]]
         return Taken(taken, drained=True)
 
-    def _take_batches(self, gathering: Gathering, runner: Runner, queue: QuerySet[Item], most: int) -> Taken:
+    def _take_batches(self, gathering: Gathering, runner: Runner, lanes: list[QuerySet[Item]], most: int) -> Taken:
         stage = gathering.stage
         # The limit on a pick-up counts items, which keeps its transaction short.
         within_limit = max(self.book.limits.claim_limit // gathering.batch.max_members, 1)
         free = min((stage.max_running or NO_LIMIT) - gathering.running, self.room, within_limit)
         if free <= 0:
             return Taken()
-        decided = list(queue.filter(run_id__in=resuming_run_ids(queue)))
+        resuming = resuming_ids(self.ledger, stage.id)
+        decided = [item for lane in lanes for item in lane.filter(id__in=resuming).order_by("id")]
         resumable = self.starter.resumable(stage, runner, decided)
         for item in decided:
             if item.run_id not in resumable:
                 self.book.move(item, Status.READY, Cause.CANCELLED, CHANGED, run_id=item.run_id)
         batches = [[item for item in decided if item.run_id == run_id] for run_id in resumable]
-        groups = [] if decided else gathering.groups(queue)
+        groups = [] if decided else gathering.groups_to_run(lanes)
         started_values: set[str] = set()
         for group in groups:
             if group.is_ready and len(batches) < free and group.value not in started_values:
-                batches += gathering.next_batches(queue, group, free - len(batches))
+                batches += gathering.next_batches(group, free - len(batches))
                 started_values.update([group.value] if gathering.one_at_a_time else [])
 
         taken = 0
@@ -194,6 +195,7 @@ class PickUp:
             self.look_again_at.append(self.now)
             return Taken(taken)
         self.look_again_at += [group.closes_at for group in groups if group.state is State.GATHERING]
-        self.look_again_at.append(queue.filter(due_at__gt=self.now).aggregate(soonest=Min("due_at"))["soonest"])
+        retries = (lane.filter(due_at__gt=self.now).values_list("due_at", flat=True) for lane in lanes)
+        self.look_again_at += [times.first() for times in retries]
         blocked = any(group.state is State.WAITING_FOR_RUNNING_BATCH for group in groups)
         return Taken(drained=not (blocked or gathering.scanning))

@@ -73,9 +73,15 @@ def _prune_items(before: datetime) -> bool:
         by_ledger[ledger_id].append(item_id)
     for ledger_id, ids in by_ledger.items():
         with opened(ledger_id, "engine") as book:
-            still = list(old.filter(id__in=ids).values_list("id", flat=True))
+            # By id alone, or SQLite would go through all that is old to find them.
+            items = Item.by_id(ids, only=("status", "terminal_at", "pruned_at"))
+            still = [item.id for item in items if _is_old(item, before)]
             files.let_go(book.ledger.application_id, still)
             Review.objects.filter(item_id__in=still).update(expected=None)
             Item.objects.filter(id__in=still).update(data={}, additions=[], lot=None, pruned_at=book.now)
             forget(still)
     return len(found) == BATCH
+
+
+def _is_old(item: Item, before: datetime) -> bool:
+    return item.status == Status.DONE and not item.pruned_at and (item.terminal_at or before) < before

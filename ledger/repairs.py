@@ -19,11 +19,12 @@ from basics.errors import Conflict, Invalid, Missing
 from basics.ids import as_uuid
 from ledger import approvals, results, rewinding
 from ledger.book import Book, opened
+from ledger.chunks import chunk
 from ledger.models import Cause, Item, Ledger, Status
 from ledger.selection import Selection
 from ledger.shape import INBOX, Produced, WorkShape
 
-CHUNK = 250
+CHUNK = 100
 STUCK = (Status.DEAD, Status.FAILED)
 REDRIVABLE = (*STUCK, Status.IGNORED)
 IGNORABLE = (Status.READY, *STUCK)
@@ -144,7 +145,7 @@ def in_chunks(
     affected, rest = 0, matching.filter(modified_at__lte=confirmed_at).order_by("id")
     ids = list(rest.values_list("id", flat=True)[:CHUNK])
     while ids:
-        with opened(ledger.id, actor.name) as book:
+        with chunk(ledger.id, actor.name) as book:
             still = eligible(book.ledger, selection).filter(id__in=ids, modified_at__lte=confirmed_at)
             for item in (still if with_data else still.defer("data")).order_by("id"):
                 change(book, item, reason)

@@ -64,17 +64,19 @@ class Selection(Document):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.item_ids or self.stage_id or self.statuses or self.ignore_reason or self._looks_inside)
+        placed = self.stage_id or self.cohort_id or self.statuses or self.ignore_reason
+        return not (self.item_ids or placed or self._looks_inside)
 
     @property
     def is_tallied(self) -> bool:
         """Whether the tallies can count it, with no look at the items."""
-        return self.item_ids is None and not self._looks_inside
+        part_of_cohort = self.cohort_id and (self.stage_id or self.ignore_reason)
+        return self.item_ids is None and not (part_of_cohort or self._looks_inside)
 
     @property
     def _looks_inside(self) -> bool:
         dated = (self.admitted_before, self.admitted_after) != (None, None)
-        return dated or bool(self.cohort_id or self.where or self.query or self.agent_id or self.agent_revision)
+        return dated or bool(self.where or self.query or self.agent_id or self.agent_revision)
 
     def of(self, ledger: Ledger) -> QuerySet[Item]:
         return ledger.items.filter(*self._conditions())

@@ -72,7 +72,7 @@ class Item(QuickModel):
     attempts = models.PositiveIntegerField(default=0, help_text="At this stage.")
     due_at = models.DateTimeField(null=True, help_text="From when it can be picked up.")
     last_error = models.TextField(blank=True, help_text="Or the reason, when it is set aside.")
-    batch_value = models.CharField(max_length=255, blank=True, default="", help_text="Its group at a batch stage.")
+    batch_value = models.CharField(max_length=255, null=True, help_text="Its group at a batch stage.")  # noqa: DJ001
     run_id = models.UUIDField(null=True, help_text="The run that holds it, or else the last one.")
     cost = models.BigIntegerField(default=0)
     runs = models.PositiveIntegerField(default=0)
@@ -92,13 +92,28 @@ class Item(QuickModel):
                 name="item_queue",
             ),
             models.Index(
-                fields=["group_id", "stage_id", "due_at", "id"],
+                fields=["ledger", "generation", "stage_id", "group_id", "due_at", "id"],
+                condition=Q(due_at__isnull=False),
+                name="item_lane",
+            ),
+            models.Index(
+                fields=["ledger", "generation", "stage_id", "group_id", "batch_value", "entered_at", "id"],
+                condition=Q(due_at__isnull=False, batch_value__isnull=False),
+                name="item_gathering",
+            ),
+            models.Index(
+                fields=["ledger", "generation", "group_id", "status", "id"],
                 condition=Q(group_id__isnull=False),
                 name="item_by_group",
             ),
             models.Index(fields=["ledger", "generation", "id"], name="item_by_age"),
             models.Index(fields=["ledger", "generation", "status", "id"], name="item_by_status"),
             models.Index(fields=["ledger", "generation", "stage_id", "status", "id"], name="item_by_stage"),
+            models.Index(
+                fields=["ledger", "generation", "status", "last_error", "id"],
+                condition=Q(status=Status.IGNORED),
+                name="item_by_reason",
+            ),
             models.Index(
                 fields=["ledger", "generation", "parent_key", "id"],
                 condition=Q(parent_key__gt=""),

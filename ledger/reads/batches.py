@@ -1,5 +1,6 @@
 """Batch runs, and the groups that are gathering for the next ones."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,8 +10,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import engine
-from ledger.gathering import Gathering, Group, resuming_run_ids
+from ledger.gathering import Gathering, Group, resuming_ids, suspended_runs
 from ledger.models import BatchMember, BatchRun, Item, Ledger, StagePause, Status, Transition
+from ledger.queues import lanes
 from ledger.reads import stages
 from runtime.models import Run
 
@@ -20,6 +22,8 @@ class BatchStage:
     gathering: Gathering
     groups: list[Group]
     pause: StagePause | None
+    is_cut_short: bool
+    """More items may be due than `groups` counts."""
 
     @property
     def is_full(self) -> bool:
@@ -36,7 +40,8 @@ class Member(NamedTuple):
     """The last thing that the run did to it."""
 
 
-def batch_stages(ledger: Ledger) -> list[BatchStage]:
+def batch_stages(ledger: Ledger, *, most: int | None = None) -> list[BatchStage]:
+    """With `most`, it counts only that many of the longest waiting in each cohort, and outside them."""
     batched = [(stage, stage.batch) for stage in ledger.shape.stages if stage.batch]
     if not batched:
         return []
@@ -45,19 +50,21 @@ def batch_stages(ledger: Ledger) -> list[BatchStage]:
     found = []
     for stage, batch in batched:
         gathering = Gathering(ledger, stage, batch, max_attempts, now)
-        queue = ledger.items.filter(stage_id=stage.id, due_at__isnull=False).exclude(group_id__in=ledger.held_groups)
-        groups = gathering.groups(queue.exclude(run_id__in=resuming_run_ids(queue)))
-        found.append(BatchStage(gathering, groups, paused.get(stage.id)))
+        resuming = resuming_ids(ledger, stage.id)
+        groups = gathering.groups([lane.exclude(id__in=resuming) for lane in lanes(ledger, stage.id)], most=most)
+        by_lane = Counter[UUID | None]()
+        for group in groups:
+            by_lane[group.intake_id] += group.count
+        found.append(BatchStage(gathering, groups, paused.get(stage.id), most in by_lane.values()))
     return found
 
 
 def runs(ledger: Ledger, *, open_only: bool = False, stage_id: str = "") -> QuerySet[BatchRun]:
     found = ledger.batch_runs.select_related("run").defer("run__input", "run__answer", "run__resume_state")
     if open_only:
-        # Found by way of the items, so that it costs the same however many batches have ended.
-        held = ledger.items.filter(status__in=(Status.CLAIMED, Status.WAITING), run_id__isnull=False)
-        ids = set(held.order_by().values_list("run_id", flat=True).distinct())
-        ids.update(resuming_run_ids(ledger.items.filter(stage_id__in=[s.id for s in ledger.shape.stages if s.batch])))
+        # Found by way of what is open, so that it costs the same however many batches have ended.
+        running = ledger.items.filter(status=Status.CLAIMED).values_list("run_id", flat=True)
+        ids = {*running, *suspended_runs(ledger).filter(subject_id=None).values_list("id", flat=True)}
         found = found.filter(run_id__in=filter(None, ids), run__ended_at__isnull=True)
     return found.filter(stage_id=stage_id) if stage_id else found
 

@@ -9,12 +9,15 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+from django.db.models import QuerySet
+
 from basics import money, paths, workbooks
 from basics.cells import cell
 from basics.errors import Invalid
 from basics.instants import to_ms
 from ledger.models import Item, Ledger
 from ledger.reads import items
+from ledger.reads.paging import Order, page_of
 from ledger.selection import Selection
 
 CONTENT_TYPES = {
@@ -24,6 +27,7 @@ CONTENT_TYPES = {
 }
 DATA = "data."
 CHUNK = 200
+CHUNKS_A_SORT = 100
 MAX_DATA_COLUMNS = 500
 MAX_COLUMNS = 1000
 
@@ -74,10 +78,31 @@ def _table(
 
 
 def _chunks(ledger: Ledger, selection: Selection, order_by: str) -> Iterator[list[Item]]:
+    """There is always one, if only an empty one."""
+    order = Order.parse(order_by, items.ORDERS)
+    if order.columns[0] in items.UNINDEXED:
+        return _sorted_chunks(selection.of(ledger), order)
+    return _paged_chunks(ledger, selection, order_by)
+
+
+def _paged_chunks(ledger: Ledger, selection: Selection, order_by: str) -> Iterator[list[Item]]:
     token = None
     while True:
         page = items.page(ledger, selection, order_by=order_by, size=CHUNK, token=token, with_data=True)
         yield page.rows
+        if not (token := page.next_token):
+            return
+
+
+def _sorted_chunks(selected: QuerySet[Item], order: Order) -> Iterator[list[Item]]:
+    """A page in this order reads every item, so each one lists the ids for many chunks."""
+    token = None
+    while True:
+        page = page_of(selected.only("ledger", *order.columns), order, size=CHUNK * CHUNKS_A_SORT, token=token)
+        for start in range(0, len(page.rows) or 1, CHUNK):
+            ids = [item.id for item in page.rows[start : start + CHUNK]]
+            found = Item.objects.in_bulk(ids)
+            yield [found[each] for each in ids if each in found]
         if not (token := page.next_token):
             return
 

@@ -18,6 +18,8 @@ ORDERS = {
     "stageAttempts": ("attempts", "id"),
 }
 DEFAULT_ORDER = "admittedAt desc"
+UNINDEXED = ("modified_at", "attempts")
+"""No page of ours sorts by these, and an index on either would slow every step."""
 
 
 def find(ledger: Ledger, item_id: object) -> Item:
@@ -39,8 +41,8 @@ def page(
 ) -> Page[Item]:
     order = Order.parse(order_by or DEFAULT_ORDER, ORDERS)
     items = selection.of(ledger) if with_data else selection.of(ledger).defer("data")
-    statuses = selection.statuses or (Status.values if selection.stage_id else ())
-    if order.columns == ("id",) and len(statuses) > 1 and selection.is_tallied:
+    statuses = selection.statuses or (Status.values if selection.stage_id or selection.cohort_id else ())
+    if order.columns == ("id",) and len(statuses) > 1 and selection.is_tallied and not selection.ignore_reason:
         # An index holds each status in order of age, but not several together: merge a page of each.
         ids = [
             each
@@ -57,9 +59,12 @@ def count(ledger: Ledger, selection: Selection) -> int:
     if not selection.is_tallied:
         return selection.of(ledger).count()
     tallies: QuerySet
-    if not selection.ignore_reason:
-        tallies = ledger.stage_tallies.filter(status__in=selection.statuses or Status.values)
-    elif selection.statuses and Status.IGNORED not in selection.statuses:
+    statuses = selection.statuses or Status.values
+    if selection.cohort_id:
+        tallies = ledger.group_tallies.filter(group_id=selection.cohort_id, status__in=statuses)
+    elif not selection.ignore_reason:
+        tallies = ledger.stage_tallies.filter(status__in=statuses)
+    elif Status.IGNORED not in statuses:
         return 0
     else:
         tallies = ledger.exclusion_tallies.filter(reason=selection.ignore_reason)

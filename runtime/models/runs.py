@@ -17,6 +17,10 @@ class RunStatus(models.TextChoices):
     CANCELLED = "CANCELLED"
 
 
+SUSPENDED = Q(ended_at__isnull=True, lease_until__isnull=True)
+"""Waiting for an approval, or for its turn to go on after one."""
+
+
 class Run(QuickModel):
     """One execution of an agent or a tool call, and the lease under which a worker holds it.
 
@@ -63,6 +67,7 @@ class Run(QuickModel):
             models.Index(fields=["subject_id"], name="run_by_subject"),
             models.Index(fields=["application", "agent_slug", "id"], name="run_by_agent"),
             models.Index(fields=["lease_until"], condition=Q(lease_until__isnull=False), name="run_leases"),
+            models.Index(fields=["owner_id"], condition=SUSPENDED, name="run_suspended"),
             models.Index(
                 fields=["ended_at", "id"],
                 condition=Q(ended_at__isnull=False, pruned_at__isnull=True),

@@ -95,6 +95,27 @@ def test_how_many_batches_run_at_once(make, batch, more, running):
     assert len([*claim(ledger), *claim(ledger)]) == running
 
 
+@pytest.mark.parametrize(
+    ("teams", "expected"),
+    [("abcdefgg", ["g"]), ("acdefgbb", ["b"]), ("abdefgcc", ["c"]), ("aaaaaaabb", ["a", "b"]), ("abcdefg", [])],
+)
+def test_a_full_group_is_found_behind_a_long_queue_that_cannot_run(make, monkeypatch, teams, expected):
+    monkeypatch.setattr("ledger.gathering.LOOK", 3)
+    ledger = make({"groupBy": "team", "maxMembers": 2})
+    admit(ledger, {f"{team}{n}": {"team": team} for n, team in enumerate(teams)})
+    jobs = [job for _ in range(3) for job in claim(ledger)]
+    assert [[key[0] for key in keys(job)] for job in jobs] == [[team, team] for team in expected]
+    assert reads.batch_stages(fresh(ledger), most=3)[0].is_cut_short
+
+
+def test_a_last_attempt_at_the_back_of_a_long_queue_still_runs_alone(make, monkeypatch):
+    monkeypatch.setattr("ledger.gathering.LOOK", 3)
+    ledger = make({"maxMembers": 2})
+    admit(ledger, {key: {} for key in ("last", "a", "b", "c", "d")})
+    ledger.items.filter(key="last").update(attempts=2, due_at=timezone.now())
+    assert [keys(job) for _ in range(3) for job in claim(ledger)] == [["a", "b"], ["last"], ["c", "d"]]
+
+
 def test_only_items_with_exactly_one_valid_outcome_move_and_the_cost_is_shared(make):
     ledger = make({"maxMembers": 4})
     admit(ledger, {key: {} for key in ("good", "missing", "repeated", "invalid")})

@@ -1,5 +1,6 @@
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection
 
 from accounts.access import OPERATOR, Actor
 from accounts.models import Role
@@ -106,6 +107,15 @@ def test_bulk_verbs_take_only_eligible_items_in_chunks(ledger, monkeypatch):
     assert repairs.redrive_many(ledger, select(ignoreReason="Spam"), confirm_count=1, actor=OPERATOR).affected == 1
     assert where(ledger) == {("a", "IGNORED"): 4, ("a", "READY"): 1, ("a", "CLAIMED"): 1, ("done", "DONE"): 1}
     assert audit.problems() == []
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_bulk_verb_lets_other_writers_in_after_each_chunk(ledger, monkeypatch):
+    rests = []
+    monkeypatch.setattr(repairs, "CHUNK", 2)
+    monkeypatch.setattr("time.sleep", lambda seconds: rests.append(connection.in_atomic_block))
+    repairs.redrive_many(ledger, select(stageId="a"), confirm_count=3, actor=OPERATOR)
+    assert rests == ([False, False] if connection.vendor == "sqlite" else [])
 
 
 def test_a_wrong_count_changes_nothing(ledger):

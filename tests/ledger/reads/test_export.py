@@ -3,6 +3,8 @@ import io
 import json
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from ledger.reads import export
 from ledger.selection import Selection
@@ -40,6 +42,16 @@ def test_it_reads_one_chunk_at_a_time(ledger, django_assert_num_queries):
     next(chunks)
     with django_assert_num_queries(1):
         assert next(chunks).count("\n") == export.CHUNK
+
+
+def test_an_order_that_has_no_index_is_sorted_once_for_many_chunks(ledger, monkeypatch):
+    monkeypatch.setattr(export, "CHUNKS_A_SORT", 3)
+    with CaptureQueriesContext(connection) as queries:
+        lines = "".join(export.stream(ledger, Selection(), "jsonl", order_by="stageAttempts desc")).splitlines()
+    assert sum("ORDER BY" in query["sql"] for query in queries) == 2
+    expected = ledger.items.order_by("-attempts", "-id").values_list("key", flat=True)
+    assert [json.loads(line)["itemKey"] for line in lines] == list(expected)
+    assert list(export.stream(ledger, Selection(stage_id="none"), "jsonl", order_by="modifiedAt")) == [""]
 
 
 def test_a_key_that_turns_up_late_is_not_lost(ledger):

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from basics.errors import Invalid
 from ledger.reads import counts, items
 from ledger.selection import Selection
+from tests.ledger.reads.conftest import COHORT
 from tests.support.ledgers import admit
 
 EVERYTHING = Selection()
@@ -21,6 +22,13 @@ TALLIED = [
     {"ignoreReason": "No total"},
     {"ignoreReason": "Spam", "stageId": "check"},
     {"ignoreReason": "Spam", "status": "DEAD"},
+    {"cohortId": COHORT},
+    {"cohortId": COHORT, "status": "FAILED,DEAD"},
+]
+SEARCHED = [
+    {"query": "k1", "status": "FAILED,DEAD"},
+    {"cohortId": COHORT, "stageId": "check"},
+    {"cohortId": COHORT, "ignoreReason": "Spam"},
 ]
 
 
@@ -40,7 +48,7 @@ def test_pages_hold_every_item_once_in_order(ledger, name):
     assert walk(ledger, EVERYTHING, f"{name} desc") == expected[::-1]
 
 
-@pytest.mark.parametrize("given", [*TALLIED, {"query": "k1", "status": "FAILED,DEAD"}], ids=str)
+@pytest.mark.parametrize("given", [*TALLIED, *SEARCHED], ids=str)
 def test_pages_and_count_agree_with_the_rows(ledger, given):
     selection = Selection.parse(given)
     expected = list(selection.of(ledger).order_by("-key"))

@@ -10,6 +10,7 @@ from automations.models import Automation
 from automations.reads import ledger_of
 from basics.ids import as_uuid
 from ledger import batches
+from ledger.gathering import LOOK
 from ledger.models import Ledger
 from ledger.reads import batches as reads
 from web.pages.automations.frame import AUTOMATIONS
@@ -21,9 +22,10 @@ ROWS_SHOWN = 20
 
 def panel(ledger: Ledger) -> dict[str, Any]:
     """Empty when there is nothing to show."""
+    stages = reads.batch_stages(ledger, most=LOOK)
     groups = [
         (stage, group, ledger.flowing or str(group.intake_id) in ledger.moving_groups)
-        for stage in reads.batch_stages(ledger)
+        for stage in stages
         for group in stage.groups
     ]
     running = [
@@ -31,7 +33,12 @@ def panel(ledger: Ledger) -> dict[str, Any]:
     ]
     if not (groups or running):
         return {}
-    return {"running": running, "groups": groups[:ROWS_SHOWN], "more_groups": len(groups[ROWS_SHOWN:])}
+    return {
+        "running": running,
+        "groups": groups[:ROWS_SHOWN],
+        "more_groups": len(groups[ROWS_SHOWN:]),
+        "counted": any(stage.is_cut_short for stage in stages) and LOOK,
+    }
 
 
 @page("automations", of=AUTOMATIONS)
