@@ -12,6 +12,7 @@ from django.utils import timezone
 from accounts import engine
 from automations.bound import reads as bound_reads
 from automations.bound.models import BoundRun
+from automations.bound.webhooks import SAMPLE
 from automations.events import catalog
 from automations.models import Automation, Decision
 from ledger.models import Ledger, Pass, StageTally
@@ -183,7 +184,8 @@ def health_of(automations: Iterable[Automation]) -> dict[UUID, Health]:
     tallies = StageTally.objects.filter(ledger__in=ledger_ids).values_list("ledger", "status").annotate(n=Sum("count"))
     counts: dict[tuple[UUID | None, str], int] = {(ledger, state): int(n) for ledger, state, n in tallies}
 
-    latest = Decision.objects.filter(automation=OuterRef("id")).order_by("-id").values("created_at")[:1]
+    received = Decision.objects.filter(automation=OuterRef("id"), event__isnull=False).exclude(event__type=SAMPLE)
+    latest = received.order_by("-id").values("created_at")[:1]
     listeners = Automation.objects.filter(id__in=[each.id for each in automations if each.kind == "INTEGRATION_EVENT"])
     heard = listeners.values("id", last_event_at=Subquery(latest), poll_error=F("poll__error"))
     of_events: dict[object, Any] = {

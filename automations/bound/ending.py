@@ -11,9 +11,10 @@ from automations.bound.outputs import giving
 from automations.bound.outputs.base import follow_journal
 from automations.events import keeping
 from automations.models import Automation, StoredEvent
-from basics import values
+from basics import money, values
 from runtime import journal
 from runtime.models import Effect, TraceStep
+from runtime.spend.limits import standings
 from runtime.work import Ending, Outcome
 
 Status, StepStatus = BoundRun.Status, RunStep.Status
@@ -23,9 +24,7 @@ _TO_BE_TRIED_AGAIN = (Ending.HANDED_BACK, Ending.THROTTLED, Ending.LEASE_EXPIRED
 
 def after_attempt(automation: Automation, run: BoundRun, step: RunStep, outcome: Outcome, now: datetime) -> None:
     ending, detail = outcome.ending, outcome.detail
-    out_of_budget = (
-        f"A run reached its budget. {detail}" if run.account_id and outcome.account_id == run.account_id else ""
-    )
+    out_of_budget = _out_of_budget(run, outcome)
     if out_of_budget or outcome.overcharge:
         alarms.block(automation, run, outcome.overcharge or out_of_budget)
     if ending is Ending.ANSWERED:
@@ -99,6 +98,13 @@ def end(
         _after_fire(automation, fire)
         queueing.call_next(automation)
         keeping.let_files_go(list(StoredEvent.objects.filter(decisions=run.decision_id).defer("data")))
+
+
+def _out_of_budget(run: BoundRun, outcome: Outcome) -> str:
+    if run.account_id is None or outcome.account_id != run.account_id:
+        return ""
+    budget, spent = money.show(standings([run.account_id])[0].limit.amount), money.show(run.cost)
+    return f"A run reached its budget of {budget}: it had spent {spent}, and its next call could cost too much."
 
 
 def _go_on(automation: Automation, run: BoundRun, now: datetime) -> None:

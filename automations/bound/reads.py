@@ -13,6 +13,7 @@ from runtime import journal
 from runtime.models import Effect, Run
 
 _BULKY = ("event", "input", "findings", "answer")
+_LEAST_TELLING_FIRST = ("SKIPPED", "NOOP", "ACTED", "QUEUED", "RUNNING", "WAITING", "NEEDS_ATTENTION", "FAILED")
 
 
 def runs(automation: Automation, status: str | None = None) -> QuerySet[BoundRun]:
@@ -53,10 +54,11 @@ def find_effect(run: BoundRun, effect_id: UUID | str) -> Effect:
 
 
 def last_runs(automation_ids: Iterable[UUID]) -> dict[UUID, BoundRun]:
-    """By automation. A dry run says nothing of how one is doing."""
-    newest = BoundRun.objects.filter(automation=OuterRef("id"), dry_run=False).order_by("-id").values("id")[:1]
+    """By automation, the most telling run of its last fire. A dry run says nothing of how one is doing."""
+    newest = BoundRun.objects.filter(automation=OuterRef("id"), dry_run=False).order_by("-id").values("decision")[:1]
     ids = Automation.objects.filter(id__in=automation_ids).annotate(newest=Subquery(newest)).values("newest")
-    return {run.automation_id: run for run in BoundRun.objects.filter(id__in=ids).defer(*_BULKY)}
+    found = BoundRun.objects.filter(decision__in=ids).defer(*_BULKY)
+    return {run.automation_id: run for run in sorted(found, key=lambda run: _LEAST_TELLING_FIRST.index(run.status))}
 
 
 def needing_attention(application_ids: Iterable[UUID]) -> QuerySet[BoundRun]:

@@ -65,7 +65,7 @@ def _lock_to_fire(automation: Automation, actor: Actor, as_owner: bool) -> None:
 
 def _event_for(automation: Automation, payload: Any, actor: Actor) -> tuple[StoredEvent | None, str]:
     if payload is not None:
-        return webhooks.event_of(automation, payload, "sample"), ""
+        return webhooks.event_of(automation, payload, webhooks.SAMPLE), ""
     intake, detail = polling.rehearsal(automation, actor.name)
     return intake.events[0] if intake else None, detail
 

@@ -17,6 +17,9 @@ from basics.ids import new_id
 from integrations import keys
 from runtime import wake
 
+CALL, SAMPLE = "webhook", "sample"
+"""The types of the events that are made here: a call to the URL, and a payload that a person fires with."""
+
 
 def reveal(automation: Automation, *, actor: Actor) -> str:
     actor.require(Role.EDITOR, automation.application_id)
@@ -43,7 +46,7 @@ def find(automation_id: UUID, secret: str) -> Automation:
 
 def receive(automation: Automation, payload: Any, idempotency_key: str = "") -> Decision:
     """Once this returns, the call is committed. A worker puts it to the rails."""
-    event, wanted = event_of(automation, payload, "webhook", idempotency_key), automation.definition.filter
+    event, wanted = event_of(automation, payload, CALL, idempotency_key), automation.definition.filter
     decision = Decision(automation=automation, event=event, created_at=event.received_at)
     if wanted and wanted.conditions and not wanted.matches(event.data):
         decision.decide(Decision.Outcome.FILTERED, "It does not match the filter.")

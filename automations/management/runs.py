@@ -26,6 +26,8 @@ def facts(automation: Automation) -> dict[str, Any]:
     notes = memory.read(automation.id)
     return {
         "Secret URL": automation.kind == "WEBHOOK" and webhooks.url_of(automation),
+        "Filter": definition.filter and json.dumps(definition.filter.to_json(), ensure_ascii=False),
+        "Condition": definition.condition,
         "Agents": (" > " if definition.is_chain else ", ").join(each.agent_id for each in definition.bindings),
         "Prompt": values.shorten(definition.prompt, LONGEST_CELL),
         "Probe": definition.probe,
@@ -132,10 +134,11 @@ def _describe_fully(run: BoundRun) -> dict[str, Any]:
 
 
 def _say_result(out: Command, run: BoundRun) -> None:
-    out.say(f"{run.title} ({money.show(run.cost)}): {_ending(run)}")
+    out.say(f"{run.title} ({money.show(run.cost)}): {_ending(run, longest=len(run.reason))}")
     for output in run.outputs.all():
-        words = filter(None, [output.kind, output.status, output.summary, output.detail, output.url])
-        out.say(f"  {' '.join(words)}")
+        missed = [f"Missed {each}" for each in (output.result or {}).get("missed", ())]
+        words = filter(None, [output.summary, output.detail, *missed, output.url])
+        out.say(f"  {output.kind} {output.status}: {' | '.join(words)}".removesuffix(": "))
     if run.status == BoundRun.Status.WAITING:
         out.say("  It waits for a person's approval in the Inbox.")
     if run.answer is not None:
@@ -144,9 +147,9 @@ def _say_result(out: Command, run: BoundRun) -> None:
             out.say(f"  > {line}")
 
 
-def _ending(run: BoundRun) -> str:
+def _ending(run: BoundRun, longest: int = LONGEST_CELL) -> str:
     status = f"{run.status} (dry run)" if run.dry_run else run.status
-    return f"{status} {values.shorten(run.reason, LONGEST_CELL)}".strip()
+    return f"{status}: {values.shorten(run.reason, longest)}" if run.reason else status
 
 
 def _payload(text: str | None) -> Any:

@@ -46,6 +46,7 @@ ROUTES = [
     route(T, get=triggers.get_trigger, patch=triggers.update_trigger, delete=triggers.delete_trigger),
     route(T + ":fire", post=triggers.fire_trigger),
     route(T + ":resume", post=triggers.resume_trigger),
+    route(T + ":stop", post=bound_runs.stop_runs),
     route(T + "/runs", get=bound_runs.list_runs),
     route(T + "/runs/{boundRun}", get=bound_runs.get_run),
     route(T + "/runs/{boundRun}:acknowledge", post=bound_runs.acknowledge_run),

@@ -71,6 +71,17 @@ def test_events_take_turns_until_the_queue_is_full(application):
     assert BoundFeed().due() == []
 
 
+def test_the_last_fire_is_shown_by_its_worst_run_and_a_sample_is_no_event(application):
+    pair = [ledgers.python_agent(application) for _ in range(2)]
+    automation = make(application, *pair, **events.definition(events.connect(application), workShape=None))
+    fire(automation, payload={})
+    first, second = claim(automation)
+    settle(first, **FAILS)
+    settle(second)
+    health = status.health(fresh(automation))
+    assert (health.last_run.status, health.reason) == ("FAILED", status.NO_EVENT)
+
+
 def test_a_slot_is_skipped_while_a_run_goes_on(application, clock):
     automation = make(application, kind="SCHEDULE", cron="@hourly")
     next_slot(automation, clock)
@@ -253,7 +264,7 @@ def test_reaching_the_budget_blocks_it_until_it_is_resumed(application):
     run, automation = automation.runs.earliest("id"), fresh(automation)
     assert (run.cost, statuses(automation)) == (2 * 10**8, ["NOOP", "SKIPPED"])
     assert (automation.active, automation.failures, automation.blocked_run_id) == (True, 0, run.id)
-    assert status.health(automation).reason.startswith("A run reached its budget.")
+    assert status.health(automation).reason.startswith("A run reached its budget of $0.25: it had spent $0.20,")
     assert Alert.objects.get().link == reads.page_of(automation.id, run.id)
     verbs.resume(automation, actor=OPERATOR)
     signal(automation)

@@ -47,6 +47,7 @@ def test_firing_and_following_runs(application, api):
     automation.runs.update(status="NEEDS_ATTENTION")
     assert api.post(f"{T}/runs/{run['id']}:acknowledge", {})["acknowledgedBy"]
     api.get(f"{T}/runs/nothing", 404)
+    assert api.post(f"{T}:fire", {})["runIds"] == api.post(f"{T}:stop", {})["runIds"] != []
 
     Memory.objects.create(automation=automation, text="Notes")
     assert api.get(f"{T}/memory")["text"] == "Notes"

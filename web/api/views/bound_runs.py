@@ -121,6 +121,10 @@ class Webhook(Document):
     url: str = Field(description="Whoever has it can fire the automation.")
 
 
+class Stopped(Document):
+    run_ids: list[UUID]
+
+
 class RunQuery(Paging):
     status: models.BoundRun.Status | None = None
 
@@ -143,6 +147,12 @@ def get_run(call: Call) -> WholeBoundRun:
     run = call.run
     records = [RunSummary.of(each) for each in reads.records(run).defer("input", "answer", "resume_state")]
     return WholeBoundRun.of(run, execution_records=records, effects=[Effect.of(each) for each in reads.effects(run)])
+
+
+@operation(Scope.TRIGGERS_WRITE)
+def stop_runs(call: Call) -> Stopped:
+    """End every run of its bound agents that is queued, running or waiting"""
+    return Stopped(run_ids=[run.id for run in verbs.stop(call.automation, actor=call.actor)])
 
 
 @operation(Scope.TRIGGERS_WRITE)

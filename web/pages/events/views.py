@@ -50,15 +50,20 @@ def signal_of(automation: Automation) -> dict[str, Any] | None:
     connection = named.select_related("tenant").first()
     answers = catalog.parameters_of(definition, event_type) if event_type else {}
     fields = event_type.fields if event_type else ()
-    conditions = definition.filter.conditions if definition.filter else ()
     return {
         "connection": connection,
         "url": catalog.webhook_url(connection) if connection and not is_polled else None,
         "is_polled": is_polled,
         "poll": Poll.objects.filter(automation=automation).first(),
         "answers": [(field.label, answers[field.name]) for field in fields if field.name in answers],
-        "conditions": [(each.path, OPERATORS[each.operator], each.value) for each in conditions],
+        "conditions": conditions_of(automation),
     }
+
+
+def conditions_of(automation: Automation) -> list[tuple[str, str, Any]]:
+    """Those of its filter, with each operator in words."""
+    wanted = automation.definition.filter
+    return [(each.path, OPERATORS[each.operator], each.value) for each in wanted.conditions] if wanted else []
 
 
 def _outcomes(automation: Automation) -> Words:

@@ -5,10 +5,11 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from accounts.models import Role
-from automations.bound import memory, reads, verbs
+from automations.bound import memory, reads, verbs, webhooks
 from automations.models import Automation, Decision
 from basics.errors import Conflict
 from web.pages.automations.frame import AUTOMATIONS
@@ -57,7 +58,7 @@ def sample(request: PageRequest, automation: Automation) -> HttpResponse:
 
 
 def _sample_for(automation: Automation) -> str:
-    latest = automation.decisions.filter(event__type__in=("webhook", "sample")).order_by("id").last()
+    latest = automation.decisions.filter(event__type__in=(webhooks.CALL, webhooks.SAMPLE)).order_by("id").last()
     text = json.dumps(latest.event.data["payload"], indent=2, ensure_ascii=False) if latest and latest.event else ""
     return text if 0 < len(text) <= LONGEST_SAMPLE_SHOWN else json.dumps(BLANK_SAMPLE, indent=2)
 
@@ -73,6 +74,13 @@ def _open(request: PageRequest, automation: Automation, decision: Decision) -> H
         return redirect("automation-run", automation.id, started[0])
     messages.success(request, f"Started {len(started)} runs, one for each agent.")
     return redirect("automation-runs", automation.id)
+
+
+@page("automations", of=AUTOMATIONS)
+@require_POST
+def stop(request: PageRequest, automation: Automation) -> HttpResponse:
+    count = len(verbs.stop(automation, actor=request.actor))
+    return done(request, f"Stopped {count:,} run{pluralize(count)}." if count else "Its runs had all ended.")
 
 
 @page("automations", of=AUTOMATIONS)

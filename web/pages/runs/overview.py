@@ -14,6 +14,7 @@ from basics import money
 from runtime.models import Agent
 from web.pages.automations.charts import Chart, Series, recent_days
 from web.pages.base import PageRequest
+from web.pages.events.views import conditions_of
 from web.pages.runs import words
 
 BULKY = ("event", "input", "findings", "answer")
@@ -37,6 +38,8 @@ def context(request: PageRequest, automation: Automation) -> dict[str, Any]:
         "recent_runs": listed(reads.runs(automation))[:RECENT_RUNS],
         "agents": [(binding, by_slug.get(binding.agent_id)) for binding in definition.bindings],
         "rails": (rails := limits.of(definition)),
+        "is_ci_signal": limits.is_ci_signal(definition),
+        "conditions": conditions_of(automation),
         "timeout_ms": rails.timeout * 1000,
         "memory": Memory.objects.filter(automation=automation).exclude(text="").first(),
         "work_items_to": fed.first() if definition.work_items_to else None,

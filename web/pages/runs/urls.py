@@ -7,6 +7,7 @@ urlpatterns = [
     path("automations/<key>/runs/<run_id>/", views.run, name="automation-run"),
     path("automations/<key>/runs/<run_id>/acknowledge/", actions.acknowledge, name="run-acknowledge"),
     path("automations/<key>/runs/<run_id>/effects/<effect>/settle/", actions.settle, name="run-settle"),
+    path("automations/<key>/stop/", actions.stop, name="automation-stop"),
     path("automations/<key>/sample/", actions.sample, name="automation-sample"),
     path("automations/<key>/decisions/", views.decisions, name="automation-decisions"),
     path("automations/<key>/memory/clear/", actions.clear_memory, name="automation-clear-memory"),

@@ -45,6 +45,9 @@ def run(request: PageRequest, automation: Automation, run_id: str) -> HttpRespon
     records = list(reads.records(found).defer("input", "answer", "resume_state"))
     steps = [(step, [each for each in records if each.stage_id == str(step.position)]) for step in found.steps.all()]
     latest = records[-1] if records else None
+    outputs = list(found.outputs.all())
+    of_outputs = {output.effect_id for output in outputs}
+    effects = [each for each in reads.effects(found) if each.can_settle or each.id not in of_outputs]
     context = {
         "automation": automation,
         "run": found,
@@ -53,8 +56,8 @@ def run(request: PageRequest, automation: Automation, run_id: str) -> HttpRespon
         "steps": latest.steps.all() if latest else (),
         "cost": max(found.cost, sum(record.cost for record in records)),
         "tokens": sum(record.input_tokens + record.output_tokens for record in records),
-        "outputs": found.outputs.all(),
-        "effects": [(each, *standing_of(each)) for each in reads.effects(found)],
+        "outputs": outputs,
+        "effects": [(each, *standing_of(each)) for each in effects],
         "approval": Approval.objects.filter(run__in=records, status=Approval.Status.OPEN).first(),
         "revealed": is_revealed(request),
     }

@@ -3,8 +3,9 @@
 from django import template
 from django.db.models import Model
 
+from automations.bound import webhooks
 from automations.bound.models import BoundRun, Output, RunStep
-from automations.models import Decision
+from automations.models import Decision, StoredEvent
 from web.pages.parts import chip
 
 register = template.Library()
@@ -77,6 +78,12 @@ def tone(row: BoundRun | RunStep | Output | Decision) -> str:
 @register.filter
 def output_name(output: Output) -> str:
     return OUTPUT_NAMES[output.kind]
+
+
+@register.filter
+def event_name(event: StoredEvent) -> str:
+    """A call's key is mostly one that was made up here, which tells a person nothing."""
+    return event.title or {webhooks.CALL: "Webhook call", webhooks.SAMPLE: "Sample"}.get(event.type, event.key)
 
 
 @register.filter

@@ -58,6 +58,17 @@ def test_a_sample_starts_a_dry_run_and_the_latest_payload_is_offered(application
     assert (run.dry_run, run.event["title"]) == (True, "Late")
 
 
+def test_a_runs_page_stops_it_and_says_whom_a_message_missed(application, signed_in):
+    automation, client = bound.make(application), signed_in("EDITOR")
+    run, stop = automation.runs.get(id=bound.fire(automation).run_id), url("automation-stop", automation)
+    result = {"reached": ["Inbox", "phone"], "missed": ["slack: The channel is gone."]}
+    run.outputs.create(automation=automation, kind="notify", status="DONE", result=result)
+    shown = client.get(url("automation-run", automation, run)).text
+    assert all(each in shown for each in (stop, "Reached Inbox, phone.", "Missed slack: The channel is gone."))
+    assert toast(client.post(stop, headers=HTMX)) == "Stopped 1 run."
+    assert stop not in client.get(url("automation-run", automation, run)).text
+
+
 @pytest.mark.parametrize("held_by", ["failures", "its budget"])
 def test_what_holds_it_back_is_explained_until_it_is_resumed(application, signed_in, held_by):
     automation, why = scenes.self_paused(application), scenes.ERROR
