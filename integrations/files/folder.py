@@ -94,6 +94,7 @@ class _Scan:
         if content is None:
             # It is never read, so it cannot be known by its content.
             key = f"too-large-{keys.fingerprint([str(name), size])}"
+            data[attachments.KEY] = []
             return Record(key, data, str(name), str(name), unreadable=attachments.too_large(name.name))
         record = Record(hashlib.sha256(content).hexdigest(), data, str(name), str(name))
         return record.carrying([attachments.File(name.name, content)])
