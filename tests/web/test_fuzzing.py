@@ -12,6 +12,7 @@ import subprocess
 from collections import Counter
 from functools import partial
 from importlib import import_module
+from urllib.parse import quote, unquote
 
 import httpx2
 import psycopg
@@ -38,13 +39,11 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 AWKWARD = ["a\0b", "\ud800", "x" * 3000, " ", "²", 2**31, 2**63, 10**30, -1, 0, 1e308, None, True, [], {}, [None], [[]]]
 """What a schema allows or forgets, and a column, a parser or a careless look-up may not take."""
+AWKWARD_TEXT = [str(each) for each in AWKWARD if isinstance(each, str | int)]
 
-pytestmark = [
-    pytest.mark.engine,
-    pytest.mark.skipif(
-        not settings.ON_POSTGRES and "FUZZ_EXAMPLES" not in os.environ, reason="PostgreSQL is the stricter database."
-    ),
-]
+pytestmark = pytest.mark.engine
+# The short run is collected only on PostgreSQL, whose columns refuse more than SQLite's.
+__test__ = settings.ON_POSTGRES or "FUZZ_EXAMPLES" in os.environ
 
 
 @pytest.fixture
@@ -71,7 +70,7 @@ def test_no_request_ends_in_a_server_error(application, cut_off, caplog):
     schema = schemathesis.openapi.from_dict(description())
     examples = examples_in(application, operator(), "example")
     bodies = BODIES | fuller_bodies(application)
-    caller = Caller(member_of(application, Role.ADMIN), caplog)
+    caller, tried, drawn_by_operation = Caller(member_of(application, Role.ADMIN), caplog), set(), Counter()
 
     for path, method, operation in openapi.operations_of(urls.ROUTES):
         name = operation.function.__name__
@@ -80,21 +79,27 @@ def test_no_request_ends_in_a_server_error(application, cut_off, caplog):
         send = partial(caller.send, name, method, path)
         assert send(names, json=valid) != 404, f"{path} finds no example."
 
-        if operation.hints.keys() & {"body", "query", "file"}:
-            for mode in schemathesis.GenerationMode:
-                for case in drawn(schema[path][method].as_strategy(mode, path_parameters=names)):
-                    request = case.as_transport_kwargs(base_url="http://testserver")
-                    send(names, **{part: request.get(part) for part in ("params", "json", "data", "files")})
-                    # A made-up body is mostly refused for its first key, so each is also tried among valid ones.
-                    for key, value in list(case.body.items() if isinstance(case.body, dict) else [])[:EXAMPLES]:
-                        send(names, json=valid | {key: value})
+        *_, last = names
+        for case in cases_of(schema[path][method], names, operation.hints.keys() & {"body", "query", "file"}):
+            drawn_by_operation[name] += 1
+            request = case.as_transport_kwargs(base_url="http://testserver")
+            parts = {part: request.get(part) for part in ("params", "json", "data", "files")}
+            send(names | {last: unquote(case.path_parameters[last])}, **parts)
+            # A made-up body is mostly refused for its first key, so each is also tried among valid ones.
+            for key, value in list(case.body.items() if isinstance(case.body, dict) else [])[:EXAMPLES]:
+                send(names, json=valid | {key: value})
 
         spoiled = list(spoil(names, valid, description()["paths"][path][method]))
+        if (look_up := path.partition(f"{{{last}}}")[0]) not in tried:
+            tried.add(look_up)
+            spoiled += [{"names": names | {last: value}, "json": valid} for value in AWKWARD_TEXT]
         for request in random.Random(f"{SEED} {name}").sample(spoiled, min(len(spoiled), EXAMPLES**2)):
             send(**request)
 
-    print(f"Answers by status: {sorted(caller.statuses.items())}")
+    print(f"{len(drawn_by_operation)} operations, {drawn_by_operation.total()} examples from Schemathesis.")
+    print(f"{caller.statuses.total()} requests in all. By status: {sorted(caller.statuses.items())}")
     assert not caller.failures, "\n\n".join(caller.failures.values())
+    assert len(drawn_by_operation) == len(list(openapi.operations_of(urls.ROUTES)))
 
 
 class Caller:
@@ -104,13 +109,12 @@ class Caller:
         self.client, self.caplog, self.failures, self.statuses = Api(user).client, caplog, {}, Counter()
 
     def send(self, operation, method, path, names, **request):
-        url = path.format_map(
-            {name: requests.utils.quote(value, errors="surrogatepass") for name, value in names.items()}
-        )
+        url = path.format_map({name: quote(value, errors="surrogatepass") for name, value in names.items()})
         sent = requests.Request(method, "http://testserver" + url, **request).prepare()
+        kind = sent.headers.get("Content-Type", "")
         self.caplog.clear()
         with transaction.atomic():
-            response = self.client.generic(method, sent.path_url, sent.body or b"", sent.headers.get("Content-Type"))
+            response = self.client.generic(method, sent.path_url, sent.body or b"", kind)
             response.getvalue()
             transaction.set_rollback(True)
         self.statuses[response.status_code] += 1
@@ -122,12 +126,21 @@ class Caller:
         return response.status_code
 
 
-def drawn(strategy):
+def cases_of(operation, names, takes_input):
+    """Valid and invalid input for objects that exist. An operation that takes none gets made-up names instead."""
+    if takes_input:
+        for mode in import_module("schemathesis").GenerationMode:
+            yield from drawn(operation.as_strategy(mode, path_parameters=names))
+    else:
+        yield from drawn(operation.as_strategy(), count=EXAMPLES // 3 + 1)
+
+
+def drawn(strategy, count=EXAMPLES):
     cases = []
 
     @seed(SEED)
     @drawing(
-        max_examples=EXAMPLES,
+        max_examples=count,
         database=None,
         deadline=None,
         phases=[Phase.generate],
@@ -158,18 +171,14 @@ def fuller_bodies(application):
 
 
 def spoil(names, valid, described):
-    """The valid request, with one awkward value in its path, its query or its body."""
+    """The valid request, with one awkward value in its query or its body."""
+    for each in described["parameters"]:
+        for text in AWKWARD_TEXT if each["in"] == "query" else ():
+            yield {"names": names, "params": {each["name"]: text.encode(errors="surrogatepass")}, "json": valid}
     body = described.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
-    for value in AWKWARD:
-        if isinstance(value, str | int):
-            *_, last = names
-            yield {"names": names | {last: str(value)}, "json": valid}
-            for each in described["parameters"]:
-                if each["in"] == "query":
-                    yield {"names": names, "params": {each["name"]: str(value).encode(errors="surrogatepass")}}
-        if body:
-            for changed in with_one_replaced(valid, body, value):
-                yield {"names": names, "json": changed}
+    for value in AWKWARD if body else ():
+        for changed in with_one_replaced(valid, body, value):
+            yield {"names": names, "json": changed}
 
 
 def with_one_replaced(document, schema, value):
