@@ -24,11 +24,11 @@ def require_chain(automation: Automation) -> None:
 
 
 def placed_on(surface: str, chains: Iterable[Automation]) -> list[Automation]:
-    """In the order of their slots, where 10 comes after 9."""
+    """Global ones first, then each project's, in the order of their slots, where 10 comes after 9."""
 
-    def slot(automation: Automation) -> tuple[bool, int, str]:
+    def slot(automation: Automation) -> tuple[str, bool, int, str]:
         ref = automation.definition.chain.host_slot_ref or ""
-        return not ref, len(ref), ref
+        return automation.definition.chain.scope_id, not ref, len(ref), ref
 
     return sorted((each for each in chains if each.definition.chain.host_surface == surface), key=slot)
 

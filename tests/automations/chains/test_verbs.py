@@ -110,7 +110,8 @@ def test_a_slot_holds_one_placement_for_each_scope(application):
     assert reads.placed_on("acfm", reads.chains_of(application.id)) == [first, second, tenth]
     with pytest.raises(Conflict, match="Slot 2 holds Release notes"):
         place(chain, hostSlotRef="2")
-    assert place(chain, hostSlotRef="2", scopeId="project:site").definition.chain.host_slot_ref == "2"
+    own = place(chain, hostSlotRef="2", scopeId="project:site")
+    assert reads.placed_on("acfm", reads.chains_of(application.id)) == [first, second, tenth, own]
     with pytest.raises(Invalid, match="Only the Power Strip has slots"):
         place(chain, "agents_page", hostSlotRef="3")
 
