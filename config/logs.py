@@ -14,7 +14,8 @@ from runtime.logs import current_run
 
 HIDDEN = "[hidden]"
 
-_ITEM_FEED = "stage"
+_SUBJECTS = {"stage": "item_id", "bound": "bound_run_id"}
+"""What a run of each feed works on."""
 _IDS_IN_URLS = {"item": "item_id", "item_id": "item_id", "record": "run_id", "run_id": "run_id"}
 _SECRETS_IN_URLS = "token", "secret"
 # Neither reaches past a quote or a backslash, so JSON stays JSON.
@@ -56,7 +57,7 @@ def _about(record: logging.LogRecord) -> dict[str, object]:
         return {_IDS_IN_URLS[name]: value for name, value in _url_parts(record).items() if name in _IDS_IN_URLS}
     about = {
         "run_id": run.id,
-        "item_id": run.subject_id if run.feed == _ITEM_FEED else None,
+        **({_SUBJECTS[run.feed]: run.subject_id} if run.feed in _SUBJECTS else {}),
         "stage_id": run.stage_id,
         "agent": run.agent_slug,
         "attempt": run.attempt,

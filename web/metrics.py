@@ -60,6 +60,7 @@ class Figures(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _install()
         yield from self._states()
+        yield from self._rails()
         yield from self._items()
         yield from self._stages()
         yield self._unknown_effects()
@@ -84,6 +85,17 @@ class Figures(Collector):
             if each.ledger and each.ledger.last_scan_completed_at:
                 scanned.add_metric(labels, each.ledger.last_scan_completed_at.timestamp())
         yield from (active, spend, due, scanned)
+
+    def _rails(self) -> Iterator[Metric]:
+        failures = _gauge("automation_failures_in_a_row", "Fires of its bound agents that failed since one went well.")
+        paused = _gauge("automation_self_paused", "1 while its failures have paused it.")
+        blocked = _gauge("automation_budget_blocked", "1 while it is blocked, after a run reached its budget.")
+        for each, labels in self._automations.items():
+            if not each.ledger_id:
+                failures.add_metric(labels, each.failures)
+                paused.add_metric(labels, each.self_paused_at is not None)
+                blocked.add_metric(labels, each.blocked_at is not None)
+        yield from (failures, paused, blocked)
 
     def _items(self) -> Iterator[Metric]:
         now = _gauge("items", "Items now at a stage in a status.", (*AUTOMATION, "stage", "status"))

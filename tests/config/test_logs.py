@@ -8,6 +8,7 @@ from django.urls import resolve
 
 from config import logs
 from runtime.models import Run
+from tests.support import bound
 from tests.support.ledgers import admit, make_ledger, python_agent, stage, work
 
 logger = logging.getLogger("an_agent")
@@ -48,6 +49,13 @@ def test_what_an_agent_logs_names_its_run_and_item_and_success_adds_nothing(appl
         assert (line["run_id"], line["item_id"]) == (line["message"], items[line["key"]])
         assert f"[run_id={line['run_id']} item_id={line['item_id']} " in text
     assert last.keys() == {"time", "level", "logger", "message", "command", "pid"}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_bound_agents_line_names_the_run_that_its_page_shows(application, written):
+    run = bound.run_once(bound.make(application, plain))
+    [line], _ = written()
+    assert (line["bound_run_id"], line["run_id"], "item_id" in line) == (str(run.id), str(Run.objects.get().id), False)
 
 
 @pytest.mark.django_db(transaction=True)

@@ -9,8 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from accounts import heartbeats, tenants
 from accounts.access import OPERATOR
 from accounts.models import Heartbeat, Role
+from automations.models import Automation
 from ledger.models import StagePause
 from runtime.models import Effect
+from tests.support import bound
 from tests.support.api import Api
 from tests.support.automations import make_automation
 from tests.support.install import ROOT
@@ -30,6 +32,16 @@ def scrape(api):
         for family in text_string_to_metric_families(response.content.decode())
         for name, labels, value, *_ in family.samples
     }
+
+
+def test_it_shows_the_rails_that_stop_bound_agents(application):
+    stopped, blocked, fine = (bound.make(application, slug=slug) for slug in ("stopped", "blocked", "fine"))
+    Automation.objects.filter(id=stopped.id).update(failures=3, self_paused_at=timezone.now())
+    Automation.objects.filter(id=blocked.id).update(blocked_at=timezone.now())
+
+    figures, names = scrape(Api(operator())), ("failures_in_a_row", "self_paused", "budget_blocked")
+    for each, expected in (stopped, [3, 1, 0]), (blocked, [0, 0, 1]), (fine, [0, 0, 0]):
+        assert [figures[f"automation_{name}", "default", "default", each.slug] for name in names] == expected
 
 
 def test_it_gives_the_ledgers_figures(application):
