@@ -27,7 +27,7 @@ READ = {
     "ignoreReasons": ["Quotation"],
 }
 ASK = {"contactSlot": "approver", "instruction": "May we pay?", "answeredWhenPath": "approved", "maxItems": 2}
-APPROVE = {"id": "approve", "kind": "ASK", "ask": ASK}
+APPROVE = {"id": "approve", "kind": "ASK", "ask": ASK | {"delivery": "TOPIC", "dialogueAgentId": "clerk"}}
 BOOKING = {"method": "POST", "path": "/invoices", "json": {"number": "{{data.number}}"}}
 FILED = {"id": "filed", "kind": "TERMINAL", "sink": {"connection": "erp", "tool": "request", "arguments": BOOKING}}
 SHAPE = {
@@ -145,6 +145,7 @@ def answering_and_settling(fruxon, install, server):
     assert has(fruxon.json(f"questions answer {question['id']} '{answer}' --yes"), waitingCount=0)
     ids = wait_for_items(install, "DONE DEAD IGNORED DEAD DEAD DEAD DEAD")
     fruxon.shows(f"ledger batches invoices --answers {question['batchId']}", "A-1 Acme true true filed DONE")
+    fruxon.shows(f"ledger batches invoices --transcript {question['batchId']}", '"A-2": true')
     causes = column(fruxon.json(f"ledger transitions invoices {ids[0]}"), "cause")
     assert causes == ["ADMITTED", "CLAIMED", "ADVANCED", "ASKED", "RESOLVED", "CLAIMED", "ADVANCED"]
 
