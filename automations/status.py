@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, OuterRef, Subquery, Sum, TextChoices
+from django.db.models import F, Sum, TextChoices
 from django.utils import timezone
 
 from accounts import engine
@@ -15,6 +15,7 @@ from automations.bound.models import BoundRun
 from automations.bound.webhooks import SAMPLE
 from automations.events import catalog
 from automations.models import Automation, Decision
+from basics.newest import newest
 from ledger.models import Ledger, Pass, StageTally
 from ledger.models import Status as ItemStatus
 from runtime.models import Agent
@@ -176,18 +177,17 @@ def health_of(automations: Iterable[Automation]) -> dict[UUID, Health]:
 
     ledger_ids = [each.ledger_id for each in automations if each.ledger_id]
     sweeps = Pass.objects.exclude(outcome__in=(Pass.Outcome.COALESCED, Pass.Outcome.PURGED))
-    newest = sweeps.filter(ledger=OuterRef("id")).order_by("-id").values("id")[:1]
     ledgers = Ledger.objects.filter(id__in=ledger_ids)
     scanned: dict[UUID | None, datetime | None] = dict(ledgers.values_list("id", "last_scan_completed_at"))
-    last = Pass.objects.filter(id__in=ledgers.annotate(newest=Subquery(newest)).values("newest"))
+    last = Pass.objects.filter(id__in=ledgers.values(last=newest(sweeps, "id", of="ledger_id", equal_to="id")))
     last_passes: dict[UUID | None, Pass] = {each.ledger_id: each for each in last}
     tallies = StageTally.objects.filter(ledger__in=ledger_ids).values_list("ledger", "status").annotate(n=Sum("count"))
     counts: dict[tuple[UUID | None, str], int] = {(ledger, state): int(n) for ledger, state, n in tallies}
 
-    received = Decision.objects.filter(automation=OuterRef("id"), event__isnull=False).exclude(event__type=SAMPLE)
-    latest = received.order_by("-id").values("created_at")[:1]
+    received = Decision.objects.filter(event__isnull=False).exclude(event__type=SAMPLE)
+    latest = newest(received, "created_at", of="automation_id", equal_to="id")
     listeners = Automation.objects.filter(id__in=[each.id for each in automations if each.kind == "INTEGRATION_EVENT"])
-    heard = listeners.values("id", last_event_at=Subquery(latest), poll_error=F("poll__error"))
+    heard = listeners.values("id", last_event_at=latest, poll_error=F("poll__error"))
     of_events: dict[object, Any] = {
         row["id"]: {key: row[key] for key in row if key != "id"} for row in map(dict, heard)
     }

@@ -7,7 +7,8 @@ others, so no twin gets in meanwhile.
 from collections.abc import Iterator
 from functools import partial
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from accounts.access import Actor
 from basics.errors import Conflict, Invalid
@@ -70,7 +71,9 @@ def _conditions(ledger: Ledger, stage: Stage) -> Iterator[tuple[Q, str]]:
     onwards = [each.id for each in shape.stages[position:]]
     yield Q(stage_id__in=onwards), f"it has not reached {stage.title}, and a redo never sends an item forward"
     history = Transition.objects.filter(item_id=OuterRef("id"))
-    yield ~Q(Exists(history.filter(cause=Cause.SPLIT))), "it was split. Redo the items that it was split into"
+    # Not NOT EXISTS, which PostgreSQL answers by reading all history for each chunk of a bulk redo.
+    split = Subquery(history.filter(cause=Cause.SPLIT).values("id")[:1])
+    yield Q(IsNull(split, True)), "it was split. Redo the items that it was split into"
     if position == 0:
         yield Q(parent_key=""), f"it was split from another item after {stage.title}"
         return

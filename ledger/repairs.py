@@ -25,6 +25,7 @@ from ledger.selection import Selection
 from ledger.shape import INBOX, Produced, WorkShape
 
 CHUNK = 100
+CHUNKS_A_LOOK = 100
 STUCK = (Status.DEAD, Status.FAILED)
 REDRIVABLE = (*STUCK, Status.IGNORED)
 IGNORABLE = (Status.READY, *STUCK)
@@ -142,16 +143,22 @@ def in_chunks(
             f"{matched:,} items match now, not {confirm_count:,}. Nothing was changed.", currentCount=matched
         )
     skipped = list(_skipped(ledger, selection, matching)) if selection == Selection(item_ids=selection.item_ids) else []
-    affected, rest = 0, matching.filter(modified_at__lte=confirmed_at).order_by("id")
-    ids = list(rest.values_list("id", flat=True)[:CHUNK])
-    while ids:
+    affected = 0
+    for ids in _chunks_of(matching.filter(modified_at__lte=confirmed_at)):
         with chunk(ledger.id, actor.name) as book:
             still = eligible(book.ledger, selection).filter(id__in=ids, modified_at__lte=confirmed_at)
             for item in (still if with_data else still.defer("data")).order_by("id"):
                 change(book, item, reason)
                 affected += 1
-        ids = list(rest.filter(id__gt=ids[-1]).values_list("id", flat=True)[:CHUNK])
     return BulkResult(matched, affected, skipped)
+
+
+def _chunks_of(items: QuerySet[Item]) -> Iterator[list[UUID]]:
+    """Listing the next ids can mean sorting all that are left, so each look lists those of many chunks."""
+    rest = ordered = items.order_by("id").values_list("id", flat=True)
+    while ids := list(rest[: CHUNK * CHUNKS_A_LOOK]):
+        yield from (ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK))
+        rest = ordered.filter(id__gt=ids[-1])
 
 
 def _skipped(ledger: Ledger, selection: Selection, matching: QuerySet[Item]) -> Iterator[Skipped]:

@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, Subquery, Sum
 from automations import status
 from automations.models import Automation, Decision, Poll, Slot
 from automations.telling import links
+from basics.newest import newest
 from ledger.models import HourTally, Pass, Question, ReplyCursor, StagePause, StageTally, Status
 from ledger.pauses import MOST_DOUBTS
 from ledger.questions import reads as questions
@@ -75,8 +76,7 @@ def overdue_schedules(now: datetime) -> Iterator[Finding]:
 
 def failing_sources(now: datetime) -> Iterator[Finding]:
     scans = Pass.objects.filter(ended_at__isnull=False, outcome__in=(Pass.Outcome.FIRED, Pass.Outcome.FAILED))
-    last = scans.filter(ledger_id=OuterRef("ledger_id")).order_by("-id").values("id")[:1]
-    latest = Automation.objects.annotate(last=Subquery(last)).values("last")
+    latest = Automation.objects.values(last=newest(scans, "id", of="ledger_id", equal_to="ledger_id"))
     for scan in Pass.objects.filter(id__in=latest, outcome=Pass.Outcome.FAILED).select_related("ledger__automation"):
         automation = scan.ledger.automation
         text = f"{scan.detail} What was admitted stays, and the next pass tries again."

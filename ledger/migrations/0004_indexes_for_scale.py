@@ -35,4 +35,8 @@ class Migration(migrations.Migration):
             model_name='item',
             index=models.Index(condition=models.Q(('status', 'IGNORED')), fields=['ledger', 'generation', 'status', 'last_error', 'id'], name='item_by_reason'),
         ),
+        migrations.AddIndex(
+            model_name='question',
+            index=models.Index(condition=models.Q(('status', 'OPEN')), fields=['ledger', 'status'], name='question_open_by_ledger'),
+        ),
     ]

@@ -64,6 +64,7 @@ class Question(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["ledger", "id"], name="question_by_ledger"),
+            models.Index(fields=["ledger", "status"], condition=Q(status="OPEN"), name="question_open_by_ledger"),
             models.Index(fields=["application", "expires_at"], condition=Q(status="OPEN"), name="question_open"),
             models.Index(fields=["expires_at"], condition=Q(status="OPEN"), name="question_expiry"),
             models.Index(fields=["send_at"], condition=Q(send_at__isnull=False), name="question_due"),

@@ -40,18 +40,15 @@ def page(
     with_data: bool = False,
 ) -> Page[Item]:
     order = Order.parse(order_by or DEFAULT_ORDER, ORDERS)
-    items = selection.of(ledger) if with_data else selection.of(ledger).defer("data")
     statuses = selection.statuses or (Status.values if selection.stage_id or selection.cohort_id else ())
     if order.columns == ("id",) and len(statuses) > 1 and selection.is_tallied and not selection.ignore_reason:
         # An index holds each status in order of age, but not several together: merge a page of each.
-        ids = [
-            each
-            for status in statuses
-            for each in order.apply(items.filter(status=status), token).values_list("id", flat=True)[: size + 1]
-        ]
+        parts = (selection.model_copy(update={"statuses": (status,)}).of(ledger) for status in statuses)
+        ids = [each for part in parts for each in order.apply(part, token).values_list("id", flat=True)[: size + 1]]
         chosen = Item.objects.filter(id__in=sorted(ids, reverse=order.descending)[: size + 1])
         rows = chosen if with_data else chosen.defer("data")
         return order.cut(sorted(rows, key=attrgetter("id"), reverse=order.descending), size)
+    items = selection.of(ledger) if with_data else selection.of(ledger).defer("data")
     return page_of(items, order, size=size, token=token)
 
 

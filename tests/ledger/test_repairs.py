@@ -101,6 +101,7 @@ def test_set_data_refuses_unknown_paths_and_wrong_types_and_then_does_not_redriv
 
 
 def test_bulk_verbs_take_only_eligible_items_in_chunks(ledger, monkeypatch):
+    monkeypatch.setattr(repairs, "CHUNKS_A_LOOK", 1)
     monkeypatch.setattr(repairs, "CHUNK", 2)
     assert repairs.redrive_many(ledger, select(stageId="a"), confirm_count=3, actor=OPERATOR).affected == 3
     assert repairs.ignore_many(ledger, select(stageId="a"), confirm_count=4, reason="Old", actor=OPERATOR).affected == 4

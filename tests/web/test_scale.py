@@ -15,7 +15,7 @@ from automations.bound import probe
 from automations.telling import health, thresholds
 from cohorts import progress
 from ledger import batches, book, lifecycle, pruning, repairs
-from ledger.models import Cause, Ledger, Status
+from ledger.models import Cause, Ledger, Pass, Question, Status
 from ledger.reads import export
 from ledger.selection import Selection
 from runtime.spend.limits import open_account
@@ -66,6 +66,15 @@ def fill(ledger, each, places=PLACES, *, group=None, team="red"):
             opened.move(item, status, Cause.ADVANCED, stage_id=stage_id, error=error)
 
 
+def add_ended_passes_and_questions(ledger, count):
+    now = timezone.now()
+    Pass.objects.bulk_create(Pass(ledger=ledger, state="ENDED", ended_at=now) for _ in range(count))
+    times = dict.fromkeys(("created_at", "last_joined_at", "expires_at", "resolved_at"), now)
+    Question.objects.bulk_create(
+        Question(ledger=ledger, application_id=ledger.application_id, status="RESOLVED", **times) for _ in range(count)
+    )
+
+
 def actions(automation, client, size):
     """What is rare lies at both ends of the backlog, so a walk in either direction has far to go."""
     ledger, (early, large, late) = automation.ledger, (open_account("cohort").id for _ in range(3))
@@ -76,6 +85,7 @@ def actions(automation, client, size):
     fill(ledger, size)
     fill(ledger, FEW, team="blue")
     fill(ledger, FEW, group=late)
+    add_ended_passes_and_questions(ledger, size)
     ledger = fresh(ledger)
     oldest, rare = ledger.items.order_by("id").first(), Selection(ignore_reason="Rare")
 
@@ -100,6 +110,7 @@ def actions(automation, client, size):
     ]
     return {
         "the list": lambda: client.get(reverse("automations")),
+        "agents": lambda: client.get(reverse("agents")),
         "Overview": partial(get, "automation"),
         "Work": partial(get, "work-summary"),
         "history": partial(get, "item", oldest.id),

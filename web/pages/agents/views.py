@@ -1,5 +1,5 @@
 from django.contrib import messages
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 from accounts.models import Role
 from automations import usage
 from basics.errors import Invalid
+from basics.newest import newest
 from runtime.agents import verbs
 from runtime.models import Agent, Run, RunStatus
 from runtime.spend import limits
@@ -26,8 +27,8 @@ RUN_TONES: dict[str, str] = {
 
 @page("agents")
 def index(request: PageRequest) -> HttpResponse:
-    last_run = _runs_of(request, OuterRef("slug")).order_by("-id").values("created_at")[:1]
-    agents = AGENTS.filter(application=request.application).annotate(last_run=Subquery(last_run)).order_by("slug")
+    last_run = newest(_runs(request), "created_at", of="agent_slug", equal_to="slug")
+    agents = AGENTS.filter(application=request.application).annotate(last_run=last_run).order_by("slug")
     standings = limits.standings([agent.account_id for agent in agents])
     enforced = sorted((each for each in standings if each.limit.enforced), key=lambda each: -each.left)
     tightest = {each.limit.account_id: each for each in enforced}
@@ -76,7 +77,8 @@ def edit(request: PageRequest, agent: Agent, number: int | None = None) -> HttpR
 
 @page("agents", of=AGENTS)
 def detail(request: PageRequest, agent: Agent) -> HttpResponse:
-    runs = newest_first(request, _runs_of(request, agent.slug).defer("input", "answer", "resume_state"), size=20)
+    own = _runs(request).filter(agent_slug=agent.slug).defer("input", "answer", "resume_state")
+    runs = newest_first(request, own, size=20)
     context = {
         "agent": agent,
         "definition": (agent.deployed or agent.revisions.latest("number")).definition,
@@ -114,5 +116,5 @@ def delete(request: PageRequest, agent: Agent) -> HttpResponse:
     return redirect("agents")
 
 
-def _runs_of(request: PageRequest, slug: str | OuterRef) -> QuerySet[Run]:
-    return Run.objects.filter(application=request.application, agent_slug=slug)
+def _runs(request: PageRequest) -> QuerySet[Run]:
+    return Run.objects.filter(application=request.application)

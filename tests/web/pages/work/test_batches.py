@@ -40,6 +40,14 @@ def test_the_panel_says_when_each_group_runs_and_a_viewer_gets_no_buttons(signed
     assert "Waits while the automation is paused" in client.get(url("work-summary", automation)).text
 
 
+def test_the_panel_says_when_it_has_not_counted_the_whole_queue(signed_in, automation, monkeypatch):
+    client = signed_in("VIEWER")
+    assert "A long queue" not in client.get(url("work-summary", automation)).text
+    monkeypatch.setattr("web.pages.work.batches.LOOK", 2)
+    shown = client.get(url("work-summary", automation)).text
+    assert ">2+<" in shown and "only as far as the 2 that have waited longest" in shown
+
+
 def test_a_run_lists_its_members_and_an_item_shows_its_share(signed_in, automation):
     client = signed_in("EDITOR")
     (job,) = claim(automation.ledger)
