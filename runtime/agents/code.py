@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -15,12 +16,15 @@ from basics import values
 from basics.errors import Invalid
 from runtime.agents.definition import PythonDefinition
 
+_refreshing = threading.Lock()
+
 
 def load(definition: PythonDefinition) -> Callable[..., Any]:
     """Import the function, or raise `Invalid` under the key that is wrong."""
     module_name, _, function_name = definition.callable.partition(":")
     prefix = f"{_package_of(Path(definition.folder))}." if definition.folder else ""
-    importlib.invalidate_caches()
+    with _refreshing:  # A new worker's first runs all come here at once, and this call is not safe in two threads.
+        importlib.invalidate_caches()
     try:
         module = importlib.import_module(prefix + module_name)
     except (Exception, SystemExit) as error:
