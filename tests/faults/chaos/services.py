@@ -46,7 +46,8 @@ class Service:
         self._caller.port = client_address[1]
         with self._books:
             self._lines.add(request)
-        super().finish_request(request, client_address)
+        with suppress(json.JSONDecodeError):  # A worker that is killed can leave half a request.
+            super().finish_request(request, client_address)
 
     @contextmanager
     def down(self):
