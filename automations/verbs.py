@@ -96,6 +96,8 @@ def resume(automation: Automation, *, actor: Actor, as_owner: bool = False) -> A
 def delete(automation: Automation, *, actor: Actor, as_owner: bool = False) -> None:
     """Its items and revisions go with it. History, runs and what they cost are kept."""
     lock(automation, actor, as_owner=as_owner)
+    # Before any run, of which one that began before it had a shape can still be going.
+    Ledger.by_id([automation.ledger_id] if automation.ledger_id else [], lock=True)
     stopping.stop_all(automation, "Its automation was deleted.")
     Automation.objects.filter(id=automation.id).delete()
     if automation.ledger_id:
