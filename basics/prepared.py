@@ -28,20 +28,20 @@ class Given(Expression):
         super().__init__(output_field=Field())
         self.name = name
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "%s", [self]
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
+        return "%s", (self,)
 
 
-class Among(Lookup):  # type: ignore[type-arg]
+class Among(Lookup):
     """`column__in`, for a collection of ids or texts that each call gives by this name."""
 
     def __init__(self, column: str, name: str) -> None:
         super().__init__(F(column), Given(name))
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
         column, params = self.process_lhs(compiler, connection)
         test = "= ANY(%s)" if connection.vendor == "postgresql" else "IN (SELECT value FROM json_each(%s))"
-        return f"{column} {test}", [*params, self.rhs]
+        return f"{column} {test}", (*params, self.rhs)
 
 
 class _Compiled(NamedTuple):

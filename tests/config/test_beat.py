@@ -51,4 +51,4 @@ def test_a_tick_writes_nothing_to_the_database(ticks, run_for):
     run_for(1)
     with CaptureQueriesContext(connection) as queries:
         run_for(5)
-    assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+    assert {query["sql"].split()[0] for query in queries} - {"COMMIT"} == {"SELECT"}

@@ -37,6 +37,6 @@ def stall(owner, name, *, before=None, after=None):
 
 stall(Gate, "_carry_out", before="before-intent")
 stall(Gate, "_send", before="after-intent", after="after-outcome")
-stall(Gate, "_record", before="after-call")
+stall(Gate, "record", before="after-call")
 stall(RunContext, "execute", after="before-settle")
 main()
