@@ -84,7 +84,7 @@ class Origin:
         self.server.on("GET", PULLS[service].rpartition("/")[0], described)
         self.server.on("POST", PULLS[service], Reply(opened, 201))
         for method, path in ("GET", "info/refs"), ("POST", "git-upload-pack"), ("POST", "git-receive-pack"):
-            self.server.on(method, f"/shop.git/{path}", self._serve)
+            self.server.on(method, f"/shop.git/{path}", self.serve)
 
     def connect(self, application, service="github", user=None, **config):
         """As the connection `code`."""
@@ -97,7 +97,7 @@ class Origin:
     def pull_requests(self):
         return [request.json for request in self.server.requests if request.path == PULLS[self.service]]
 
-    def _serve(self, request):
+    def serve(self, request):
         if request.headers["Authorization"] != f"Basic {credential(self.user)}":
             return Reply(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         answer = self.git(

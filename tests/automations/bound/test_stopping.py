@@ -16,6 +16,7 @@ from tests.support.automations import make_automation
 from tests.support.bound import claim, finish, fire, make, settle, statuses
 from tests.support.ledgers import outlive_leases
 from tests.support.people import member_of
+from tests.support.spend import paid_agent
 
 
 def stop(automation):
@@ -38,6 +39,17 @@ def test_stopped_runs_never_go_on_and_the_next_fire_runs(application, time_machi
     fire(automation)
     finish(automation)
     assert statuses(automation) == ["SKIPPED", "SKIPPED", "NOOP"]
+
+
+def test_a_stopped_run_is_charged_what_it_had_reserved_until_its_real_cost_is_known(application):
+    automation = make(application, paid_agent(application).slug)
+    fire(automation)
+    [job] = claim(automation)
+    reserved = Run.objects.get().reserved
+    stop(automation)
+    assert automation.runs.get().cost == reserved > 5
+    settle(job, cost=5)
+    assert automation.runs.get().cost == 5
 
 
 def test_a_run_that_is_stopped_while_it_writes_needs_attention(application):

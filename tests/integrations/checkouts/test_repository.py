@@ -118,6 +118,12 @@ def test_the_token_is_not_sent_unencrypted_on_the_word_of_an_encrypted_service()
         asyncio.run(git.remote_of(link, "http://127.0.0.1/shop.git", "user"))
 
 
+def test_a_git_folder_is_used_only_if_the_operator_chose_it(origin):
+    link = Link(uuid4(), "code", "github", GitHubConfig(git_folder=str(origin.folder)), {})
+    with pytest.raises(guard.Blocked, match="Only the operator"):
+        asyncio.run(git.remote_of(link, "", "user"))
+
+
 def test_a_token_that_git_cannot_use_pauses_the_stage_and_is_not_shown(application, origin, monkeypatch):
     origin.connect(application, user="someone-else")
     started, run = [], checkout.processes.run

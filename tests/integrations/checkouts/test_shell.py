@@ -77,14 +77,21 @@ def test_commands_and_the_repository_tool_share_the_files(application):
     assert noisy["cutShort"] and noisy["output"].endswith("\n500000\n") and len(noisy["output"]) < 25_000
 
 
+def test_stagewrights_own_folders_are_hidden_where_they_lie_among_the_programs(application, settings, monkeypatch):
+    settings.BASE_DIR = Path("/usr/share")
+    settings.MEDIA_ROOT = next(each for each in settings.BASE_DIR.iterdir() if each.is_dir() and not each.is_symlink())
+    (listed,) = results_of(application, [REPOSITORY, SHELL], sh("ls -A /usr/share && test ! -w /usr/share"))
+    assert (listed["exitCode"], listed["output"]) == (0, "")
+
+    # A test cannot put its data folder under /usr.
+    monkeypatch.setattr(sandbox, "PROGRAMS", [settings.STAGEWRIGHT_HOME.parent])
+    assert settings.STAGEWRIGHT_HOME in sandbox._own_folders()
+
+
 def test_the_data_folder_environment_credentials_and_network_are_out_of_reach(
-    application, server, settings, monkeypatch, tmp_path
+    application, server, settings, monkeypatch
 ):
-    # As if Stagewright were installed among the system's programs.
-    monkeypatch.setattr(sandbox, "PROGRAMS", (*sandbox.PROGRAMS, str(tmp_path)))
     monkeypatch.setenv("STAGEWRIGHT_CANARY", "private-variable")
-    settings.MEDIA_ROOT = settings.STAGEWRIGHT_HOME / "files"
-    settings.MEDIA_ROOT.mkdir()
     (settings.STAGEWRIGHT_HOME / "canary").write_text("private-data")
 
     def kept_on_disk():

@@ -25,7 +25,7 @@ from tests.support.bound import make, run_once
 from tests.support.http import HANG_UP, Reply
 from tests.support.ledgers import model_agent, outlive_leases, python_agent, where, work, work_together
 from tests.support.people import member_of
-from tests.support.repositories import PAGE, PULLS, TOKEN
+from tests.support.repositories import PAGE, PULLS, TOKEN, credential
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -238,6 +238,15 @@ def test_a_pull_request_in_doubt_is_not_opened_again_and_no_refusal_shows_the_to
     assert (run.status, statuses(run)) == ("NEEDS_ATTENTION", ["FAILED", "UNKNOWN"])
     assert "[redacted] may not" in run.outputs.first().detail
     assert (statuses(puppet.play(EDIT, PROPOSE)), len(origin.pull_requests)) == (["DUPLICATE"], 2)
+
+
+def test_a_refused_push_does_not_show_the_credential_that_the_server_echoes(application, origin, server):
+    origin.connect(application)
+    said = f"No pushing with {TOKEN} or {credential('x-access-token')}".encode()
+    refusal = Reply(body=said, status=403, headers={"Content-Type": "text/plain"})
+    server.on("GET", "/shop.git/info/refs", origin.serve, refusal)
+    run = Puppet(application, [REPOSITORY], outputs={"openPullRequest": 1}).play(EDIT, PROPOSE)
+    assert "No pushing with [redacted] or [redacted]" in run.outputs.get(status="FAILED").detail
 
 
 def test_a_pull_request_keeps_the_approval_of_the_agents_own_grant(application, origin):
