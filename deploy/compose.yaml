@@ -1,4 +1,4 @@
-# Stagewright on PostgreSQL and Redis. Its variables come from .env in this folder: see docs/deployment.md.
+# Stagewright on PostgreSQL and Redis. Its variables come from .env in this folder: see docs/reference/deployment.md.
 name: stagewright
 
 x-stagewright: &stagewright
