@@ -5,7 +5,7 @@ PyYAML alone would make `no` false, `09:00` a count of minutes and `007` a seven
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ _TEXT_KEYS = frozenset(
     }
 )
 """All that is under these is text, so that `1.10` keeps its zero and `true` stays a word."""
+_OPEN_KEYS = {"arguments": {"path", "query", "headers"}, "settings": {"instruction"}, "set": set[str]()}
+"""Under these, other people name the keys, so an `id` or `options` keeps its type. Each lists its own text keys."""
 
 _QUOTE_IT = "Put quotes around text that starts with a sign such as *, @, ! or {, or that has a colon and a space."
 
@@ -45,7 +47,7 @@ class Source:
         self.data = None
         if root := self._compose():
             self._measure(root, 0, {})
-            self.data = self._build(root, "", 0, as_text=False)
+            self.data = self._build(root, "", 0, as_text=False, text_keys=_TEXT_KEYS)
 
     def place(self, path: str) -> str:
         """The file and line of `path`, or of the nearest thing around it that the file has."""
@@ -111,7 +113,7 @@ class Source:
         if depth > MAX_NESTING:
             raise self._refusal(node, "", f"It is nested more than {MAX_NESTING} levels deep.")
 
-    def _build(self, node: yaml.Node, path: str, depth: int, *, as_text: bool) -> Any:
+    def _build(self, node: yaml.Node, path: str, depth: int, *, as_text: bool, text_keys: Collection[str]) -> Any:
         self._require_shallow(node, depth)
         if not node.tag.endswith((":str", ":seq", ":map")):
             raise self._refusal(node, path, f"YAML tags are not supported. {_QUOTE_IT}")
@@ -119,13 +121,17 @@ class Source:
         if isinstance(node, yaml.ScalarNode):
             return _scalar(node, as_text)
         if isinstance(node, yaml.SequenceNode):
-            return [self._build(each, f"{path}[{n}]", depth + 1, as_text=as_text) for n, each in enumerate(node.value)]
+            return [
+                self._build(each, f"{path}[{n}]", depth + 1, as_text=as_text, text_keys=text_keys)
+                for n, each in enumerate(node.value)
+            ]
         built = {}
         for key, value in self._members(node, path, depth):
             name = _text(key)
             inner = f"{path}.{name}" if path else name
             self._lines[inner] = key.start_mark.line + 1
-            built[name] = self._build(value, inner, depth + 1, as_text=as_text or name in _TEXT_KEYS)
+            below = _OPEN_KEYS.get(name, _TEXT_KEYS) if text_keys is _TEXT_KEYS else ()
+            built[name] = self._build(value, inner, depth + 1, as_text=as_text or name in text_keys, text_keys=below)
         return built
 
     def _members(self, node: yaml.Node, path: str, depth: int) -> Iterator[tuple[yaml.ScalarNode, yaml.Node]]:

@@ -190,6 +190,13 @@ def test_values_stay_as_typed(tmp_path):
     }
 
 
+def test_what_a_tool_is_sent_keeps_its_types_whatever_its_keys_are_called(tmp_path):
+    theirs = {"id": 5, "options": {"notify": False}, "lines": [{"name": 7, "path": 1}]}
+    data = {"id": 5, "arguments": {"json": theirs, "id": 5, "query": {"v": 2}}, "set": theirs, "settings": theirs}
+    as_read = data | {"id": "5", "arguments": data["arguments"] | {"query": {"v": "2"}}}
+    assert read(tmp_path, json.dumps(data)) == as_read
+
+
 def test_anchors_merge_and_own_keys_override_them(tmp_path):
     assert read(tmp_path, "a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}")["b"] == {"x": 1, "y": 3}
 
