@@ -46,6 +46,8 @@ class EventType:
     quick_filter: Literal["labels", "channels"] | None = None
     fields: "Sequence[SourceField]" = ()
     """What an automation says besides, such as which workflow. The answers are its `parameters`."""
+    sifting_fields: Sequence[str] = ()
+    """Those that only choose among what is polled. Changing any other starts the polling over."""
     is_ci_signal = False
     """Bots start these by nature, so the loop guard lets them through."""
     poll_every: timedelta | None = None

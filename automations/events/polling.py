@@ -119,4 +119,8 @@ def _link(automation: Automation) -> Link:
 
 
 def _target(definition: Definition) -> object:
-    return definition.integration_config_id, definition.event_type, definition.parameters
+    event_type = catalog.type_of(definition)
+    answers = catalog.parameters_of(definition, event_type) if event_type else definition.parameters
+    sifting = event_type.sifting_fields if event_type else ()
+    watched = {name: answer for name, answer in answers.items() if name not in sifting}
+    return definition.integration_config_id, definition.event_type, watched

@@ -26,6 +26,7 @@ class WorkflowRun(EventType):
     display_name = "Workflow run failed"
     description = "A run of a GitHub Actions workflow ended badly."
     is_ci_signal = True
+    sifting_fields = ("conclusions",)
     poll_every = timedelta(minutes=5)
     fields = (
         SourceField(name="workflow", label="Workflow", required=True, help_text="Its name, or its file's: ci.yml."),

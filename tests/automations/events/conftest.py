@@ -19,7 +19,8 @@ class Feed(EventType):
 
     id = display_name = "polled"
     quick_filter = "labels"
-    fields = (SourceField(name="topic", label="Topic", default_value="all"),)
+    fields = (SourceField(name="topic", label="Topic", default_value="all"), SourceField(name="mood", label="Mood"))
+    sifting_fields = ("mood",)
     poll_every = timedelta(minutes=5)
 
     def __init__(self):

@@ -74,7 +74,8 @@ def test_what_came_during_an_outage_is_not_put_down_to_a_pause(automation, feed,
 
 def test_only_an_edit_of_what_it_polls_starts_it_over(automation, feed, poll):
     feed.happened.append(event("kept"))
-    verbs.update(automation, {"displayName": "Renamed"}, actor=OPERATOR)
+    same_topic = {"displayName": "Renamed", "parameters": {"topic": "all", "mood": "any"}}
+    verbs.update(automation, same_topic, actor=OPERATOR)
     poll()
     feed.happened.append(event("of the old topic"))
     verbs.update(automation, {"parameters": {"topic": "other"}}, actor=OPERATOR)
