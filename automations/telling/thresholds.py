@@ -51,8 +51,9 @@ def _owners(account_ids: set[UUID]) -> dict[UUID, tuple[UUID, str]]:
 
 def _tell(standing: Standing, percent: int, application_id: UUID, link: str, *, refusing: bool) -> None:
     limit, ends_at = standing.limit, standing.ends_at
-    # A total never resets, so raising it is what starts it afresh.
-    key = f"spend:{limit.account_id}:{limit.period}:{ends_at.date() if ends_at else limit.amount}:{percent}"
+    # A new period starts it afresh, and so does a new amount.
+    period = f"{limit.period}:{ends_at.date()}" if ends_at else limit.period
+    key = f"spend:{limit.account_id}:{period}:{limit.amount}:{percent}"
     if Alert.objects.filter(application_id=application_id, incident_key=key).exists():
         return
     title = f"The {standing} is reached" if percent == 100 else f"{percent}% of the {standing} is spent"

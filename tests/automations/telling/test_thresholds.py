@@ -56,18 +56,19 @@ def test_a_limit_that_refuses_counts_as_reached(application, admin):
     assert "Runs are being refused" in told(admin)[0].text
 
 
-def test_an_automations_total_starts_afresh_when_it_is_raised(make, admin):
+@pytest.mark.parametrize("period", ["MONTHLY", "TOTAL"])
+def test_a_limit_starts_afresh_when_it_is_raised(make, admin, period):
     account_id = make().account_id
 
-    def set_total(amount):
-        budget = {"period": "TOTAL", "amount": amount, "thresholdRules": [{"percent": 100}]}
+    def set_limit(amount):
+        budget = {"period": period, "amount": amount, "thresholdRules": [{"percent": 100}]}
         limits.replace_limits(account_id, [limits.Budget.parse(budget)])
         thresholds.tick()
 
-    set_total(10)
+    set_limit(10)
     call(account_id, 9)
     call(account_id, 9)
-    set_total(20)
+    set_limit(20)
     assert len(told(admin)) == 1
     call(account_id, 11)
     assert len(told(admin)) == 2
