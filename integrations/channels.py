@@ -1,11 +1,14 @@
 """A place in a chat that Stagewright itself writes to."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from uuid import UUID
 
 from basics.errors import Invalid
-from integrations import connections, registry
+from basics.values import shorten
+from integrations import connections, registry, vault
+from integrations.base import Link
 from integrations.chat import Chat
 from integrations.errors import NotApplied, ServiceError
 from integrations.models import Connection
@@ -44,10 +47,45 @@ class Channel:
         link = connections.link_of(connection)
 
         async def announce(title: str, text: str, url: str) -> ToolResult:
-            try:
+            with _redacting(link):
                 return await chat.announce(link, name, title, text, url)
-            except ServiceError as error:
-                error.args = (link.redact(str(error)),)
-                raise
 
         return announce
+
+
+@dataclass(frozen=True)
+class Direct:
+    """One person, in private."""
+
+    connection_slug: str
+    address: str
+
+    def open(self, application_id: UUID) -> Announce:
+        """As a channel's."""
+        connection = Connection.objects.filter(application_id=application_id, slug=self.connection_slug).first()
+        if connection is None or (chat := registry.integration(connection.integration_id).chat) is None:
+            raise NotApplied(f"This Application has no chat {self.connection_slug}.")
+        link = connections.link_of(connection)
+
+        async def announce(title: str, text: str, url: str) -> ToolResult:
+            words = shorten(f"{title}\n\n{text}", chat.most_characters - len(url) - 2)
+            with _redacting(link):
+                return await chat.write_to(link, self.address, f"{words}\n\n{url}".strip())
+
+        return announce
+
+
+def able_to_write(application_id: UUID, integration_id: str) -> Connection | None:
+    """The connection through which people are written to in that chat."""
+    chat = registry.integration(integration_id).chat
+    found = Connection.objects.filter(application_id=application_id, integration_id=integration_id)
+    return next((each for each in found.order_by("slug") if chat and chat.secret in vault.names(each)), None)
+
+
+@contextmanager
+def _redacting(link: Link) -> Iterator[None]:
+    try:
+        yield
+    except ServiceError as error:
+        error.args = (link.redact(str(error)),)
+        raise

@@ -1,6 +1,7 @@
 """Telling people, once per incident: in their Inbox at once, and by mail or chat on the next tick."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
 from uuid import UUID
@@ -14,7 +15,7 @@ from django.utils import timezone
 from accounts.models import Alert, Contact, Member, Notification, Role
 from basics import values
 from integrations import mail, outbound
-from integrations.channels import Channel
+from integrations.channels import Channel, Direct
 from integrations.tools import ToolResult
 from runtime import journal
 from runtime.models import Effect
@@ -32,7 +33,7 @@ def raise_alert(
     title: str,
     text: str,
     link: str,
-    recipients: Iterable[User | Contact | Channel],
+    recipients: Iterable[User | Contact | Channel | Direct],
     *,
     mail_users: bool = True,
 ) -> Alert | None:
@@ -56,6 +57,7 @@ def raise_alert(
         for each in people
         if isinstance(each, Channel)
     ]
+    rows += [Notification(**asdict(each)) for each in people if isinstance(each, Direct)]
     for row in rows:
         row.alert, row.mail_due_at = alert, alert.created_at if row.address or row.connection_slug else None
     Notification.objects.bulk_create(rows)
@@ -84,10 +86,10 @@ def _send(notification: Notification) -> None:
         return
     link = alert.link and settings.STAGEWRIGHT_PUBLIC_URL + alert.link
     if slug := notification.connection_slug:
-        write = journal.Write(
-            alert.application_id, alert.id, "post_message", notification.channel, connection_slug=slug
-        )
-        effect = journal.send_once(write, partial(_post, Channel(slug, notification.channel), alert, link))
+        place = Direct(slug, address) if address else Channel(slug, notification.channel)
+        to = address or notification.channel
+        write = journal.Write(alert.application_id, alert.id, "post_message", to, connection_slug=slug)
+        effect = journal.send_once(write, partial(_post, place, alert, link))
     else:
         body = "\n\n".join(filter(None, [alert.text, link]))
         write = journal.Write(alert.application_id, alert.id, "mail", address.lower(), {"to": address})
@@ -100,5 +102,5 @@ def _send(notification: Notification) -> None:
         row.update(mail_error=effect.detail)
 
 
-def _post(channel: Channel, alert: Alert, link: str) -> ToolResult:
-    return outbound.wait_for(channel.open(alert.application_id)(alert.title, alert.text, link))
+def _post(place: Channel | Direct, alert: Alert, link: str) -> ToolResult:
+    return outbound.wait_for(place.open(alert.application_id)(alert.title, alert.text, link))

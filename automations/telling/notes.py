@@ -1,5 +1,8 @@
 """The note that an agent writes about a report's period, for one of its contact slots."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from django.contrib.auth.models import User
 from django.db import transaction
 
@@ -9,6 +12,7 @@ from automations.definition import Report
 from automations.models import Automation, PendingNote
 from automations.telling import links, subscriptions
 from automations.telling.outcomes import Outcomes
+from integrations.channels import Direct, able_to_write
 from ledger import errands
 from ledger.models import Errand, SpendTally
 from runtime import alerts
@@ -62,16 +66,26 @@ def deliver() -> None:
             pending.delete()
 
 
-def _readers(automation: Automation, agent_slug: str, slot_name: str) -> list[User | Contact]:
+def _readers(automation: Automation, agent_slug: str, slot_name: str) -> list[User | Contact | Direct]:
     application_id = automation.application_id
     agent = Agent.objects.filter(application_id=application_id, slug=agent_slug).first()
     slot = next((slot for slot in agent.slots if slot["name"] == slot_name), None) if agent else None
     if slot is None:
         return []
     if slug := slot.get("contact"):
-        return [*Contact.objects.filter(application_id=application_id, slug=slug).exclude(email="")]
+        contact = Contact.objects.filter(application_id=application_id, slug=slug).first()
+        return [*islice(_ways_to(contact), 1)] if contact else []
     roles = [slot["role"]] if slot.get("role") else [Role.EDITOR, Role.ADMIN]
     return [*User.objects.filter(memberships__application_id=application_id, memberships__role__in=roles)]
+
+
+def _ways_to(contact: Contact) -> Iterator[Contact | Direct]:
+    """Mail comes first."""
+    if contact.email:
+        yield contact
+    for integration_id, address in sorted(contact.chat_addresses.items()):
+        if connection := able_to_write(contact.application_id, integration_id):
+            yield Direct(connection.slug, address)
 
 
 def _nobody(agent_slug: str, slot_name: str) -> str:

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from integrations import connections, mail, outbound, registry, vault
+from integrations.channels import able_to_write
 from integrations.chat import Chat
 from integrations.errors import NotApplied
 from integrations.events import WEBHOOK_SECRET
@@ -64,20 +65,16 @@ class PrivateChat:
         self.integration_id, self.chat = integration_id, chat
 
     def hears_replies(self, application_id: UUID) -> bool:
-        connection = self._connection(application_id) if self.chat.hears_replies else None
+        connection = able_to_write(application_id, self.integration_id) if self.chat.hears_replies else None
         return connection is not None and WEBHOOK_SECRET in vault.names(connection)
 
     def send(self, letter: Letter, subject: str, text: str) -> ToolResult:
         recipient = letter.recipient
-        if not (connection := self._connection(recipient.question.application_id)):
+        if not (connection := able_to_write(recipient.question.application_id, self.integration_id)):
             raise NotApplied(f"This Application has no {self.integration_id} connection with a {self.chat.secret}.")
         message = self._fitted(text if letter.kind == Letter.Kind.RESPONSE else f"{subject}\n\n{text}")
         link = connections.link_of(connection)
         return outbound.wait_for(self.chat.write_to(link, recipient.address, message, recipient.thread))
-
-    def _connection(self, application_id: UUID) -> Connection | None:
-        found = Connection.objects.filter(application_id=application_id, integration_id=self.integration_id)
-        return next((each for each in found.order_by("slug") if self.chat.secret in vault.names(each)), None)
 
     def _fitted(self, text: str) -> str:
         """The question comes first and the way to answer last, so it is the middle that goes."""

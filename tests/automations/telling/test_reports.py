@@ -13,6 +13,7 @@ from runtime import alerts
 from runtime.models import Run
 from runtime.spend import limits
 from tests.automations.telling.conftest import titles, told
+from tests.support import events
 from tests.support.automations import shape
 from tests.support.ledgers import admit, claim, model_agent, python_agent, result_of, settle, work
 from tests.support.people import member_of
@@ -140,6 +141,21 @@ def test_an_agent_writes_a_note_to_a_contact_at_the_automations_cost(noted, mode
     run = Run.objects.get(agent_slug="writer")
     assert run.input["item"]["data"]["latestFinished"] == ["7 · Acme"]
     assert noted.ledger.spend_tallies.get(part=SpendTally.Part.REPORTS).cost == run.cost > 0
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_contact_without_mail_gets_the_note_in_chat(application, noted, model_server, server, tick_at):
+    contacts.update(application.contacts.get(), {"email": None, "slack": "U1"}, actor=OPERATOR)
+    events.connect(application, "slack", config={"baseUrl": server.url}, secrets={"botToken": "xoxb-token"})
+    server.on("POST", "/chat.postMessage", {"ok": True, "channel": "D1", "ts": "1.1"})
+    model_server.default = {"note": "One invoice went through."}
+    tick_at(25, 8)
+    work(feeds=[ErrandFeed()])
+    tick_at(25, 8, 1)
+    alerts.tick()
+
+    (sent,) = (request.json for request in server.requests)
+    assert (sent["channel"], sent["text"].endswith("\n\nOne invoice went through.")) == ("U1", True)
 
 
 @pytest.mark.parametrize("obstacle", ["limit", "contact"])
