@@ -1,5 +1,9 @@
+import re
+
 import pytest
 
+from accounts import engine
+from accounts.access import OPERATOR
 from tests.support.cohorts import backfill, run, start
 from tests.web.pages.editor.forms import Sheet
 from tests.web.pages.work.scenes import url
@@ -16,6 +20,18 @@ def test_keeping_only_the_sample_warns_of_later_passes_and_offers_to_pause(signe
     assert "later passes will still admit the rest" in text
     assert "Pause the automation" in text
     assert "&lt;b&gt;March" in client.get(url("automation-cohorts", automation)).text
+
+
+def test_from_outside_the_managing_addresses_a_cohort_can_be_held_and_no_more(signed_in, application):
+    cohort, client = start(backfill(application), keepOpen=True), signed_in("EDITOR")
+    engine.change({"manageFrom": ["10.0.0.0/8"]}, actor=OPERATOR)
+
+    def buttons():
+        return re.findall(r'<button id="(hold|release|seal)"', client.get(url("cohort", cohort)).text)
+
+    assert buttons() == ["hold"]
+    client.post(url("cohort-hold", cohort))
+    assert buttons() == []
 
 
 def test_the_editor_writes_the_cohorts_block(signed_in, application):
