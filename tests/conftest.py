@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 from django.conf import settings
@@ -21,6 +22,7 @@ from tests.support.web import stub_web  # noqa: F401
 ENGINE = ("runtime/", "ledger/", "cohorts/", "automations/", "faults/")
 """Those that use a database run again on PostgreSQL."""
 SAME_ON_ANY_DATABASE = (
+    "automations/bound/test_probe.py::test_it_reads_only",
     "automations/events/test_without_a_broker.py",
     "automations/test_files.py::test_a_broken_file",
     "automations/test_files.py::test_a_file_that_cannot_be_read",
@@ -74,6 +76,15 @@ def pytest_runtest_protocol():
     gc.collect()
     gc.freeze()
     return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Under CI a skipped test fails. One that suits only one database is left out of the other's pass."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips no test. {report.longrepr[-1]}"
+    return report
 
 
 @pytest.fixture(scope="session")
