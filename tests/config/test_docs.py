@@ -14,9 +14,11 @@ from runtime.agents import verbs as agents
 from tests.support.install import ROOT
 from tests.support.ledgers import item, where, work
 from tests.support.questions import answer, latest
+from tests.support.tutorial import TUTORIAL, write_tutorial
 
 README, DOCS = ROOT / "README.md", ROOT / "docs"
-PAGES = [README, *(page for folder in ("docs", "examples", "benchmarks", "web") for page in (ROOT / folder).rglob("*.md"))]
+FOLDERS = ("docs", "examples", "benchmarks", "web")
+PAGES = [README, *(page for folder in FOLDERS for page in (ROOT / folder).rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -34,7 +36,9 @@ def links(page):
 
 
 def anchors(page):
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose(page))}
+    return {
+        re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose(page))
+    }
 
 
 def test_every_link_and_anchor_leads_somewhere():
@@ -81,10 +85,7 @@ def test_the_readme_puts_a_model_in_the_example(snippet, application, tmp_path, 
 
 @pytest.mark.django_db(transaction=True)
 def test_the_tutorial_ends_with_the_file_that_it_shows(application, tmp_path):
-    tutorial = DOCS / "tutorial.md"
-    for name, text in re.findall(r"as `([\w.]+)`:\n\n```\w+\n(.*?)```", tutorial.read_text(), re.DOTALL):
-        (tmp_path / name).write_text(text)
-    apply_file(tmp_path / "automation.yaml", actor=OPERATOR)
+    apply_file(write_tutorial(tmp_path), actor=OPERATOR)
     automation = Automation.objects.get(slug="expenses")
     ledger = automation.ledger
 
@@ -96,5 +97,5 @@ def test_the_tutorial_ends_with_the_file_that_it_shows(application, tmp_path):
     answer(latest(ledger), {"C-2": "yes", "C-3": "no"})
     repairs.set_data(item(ledger, "C-5"), {"receipt": "91.20 EUR"}, reason="Found it", redrive=True, actor=OPERATOR)
     work()
-    paid, shown = (tmp_path / "paid.csv").read_text(), blocks(tutorial, "csv")[-1]
+    paid, shown = (tmp_path / "paid.csv").read_text(), blocks(TUTORIAL, "csv")[-1]
     assert sorted(paid.splitlines()) == sorted(shown.splitlines())

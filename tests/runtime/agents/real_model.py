@@ -1,4 +1,4 @@
-"""A model stage against a real server. Its name keeps it out of the usual run; docs/development.md says how to start it."""
+"""A model stage against a real server. Its name keeps it out of the usual run: see docs/development.md."""
 
 import os
 
