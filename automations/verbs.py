@@ -26,7 +26,7 @@ from automations.locking import lock
 from automations.models import Automation, Revision
 from basics import values
 from basics.documents import Document
-from basics.errors import Conflict, Invalid, Missing
+from basics.errors import Conflict, Invalid, Missing, problems_under
 from basics.ids import as_uuid
 from cohorts import windows
 from ledger import lifecycle
@@ -249,15 +249,13 @@ def _what_changed(keys: list[str], new: Definition) -> str:
 def _update_ledger(automation: Automation, new: Definition, old: Definition | None, actor: Actor) -> None:
     if new.work_shape is None:
         return
-    try:
+    with problems_under("workShape"):
         if automation.ledger_id is None or old is None:
             application, account = automation.application, automation.account
             automation.ledger = lifecycle.create(application, account, new.work_shape, flowing=new.active)
             return
         if old.work_shape is None or new.work_shape.to_json() != old.work_shape.to_json():
             lifecycle.reshape(automation.ledger_id, new.work_shape, actor=actor)
-    except Invalid as invalid:
-        raise invalid.under("workShape") from None
     if new.active != old.active:
         lifecycle.set_flowing(automation.ledger_id, new.active)
 
@@ -267,10 +265,8 @@ def _set_budgets(automation: Automation, budgets: Sequence[limits.Budget], actor
         return
     # An enforced budget takes the place of the agents' limits, which only an Admin may change.
     actor.require(Role.ADMIN, automation.application_id)
-    try:
+    with problems_under("budgets"):
         limits.replace_limits(automation.account_id, budgets)
-    except Invalid as invalid:
-        raise invalid.under("budgets") from None
 
 
 def slug_for(name: str) -> str:

@@ -1,6 +1,8 @@
 """The ways a verb refuses. The API, the pages and the commands each render them in one place."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 
@@ -29,10 +31,14 @@ class Invalid(Refusal):
     def at(cls, path: str, problem: str) -> Self:
         return cls.of({path: [problem]})
 
+    @property
+    def by_path(self) -> dict[str, list[str]]:
+        """`fields`, or for a problem with the input as a whole, the message under the empty path."""
+        return self.fields or {"": [self.message]}
+
     def under(self, prefix: str) -> Self:
         """The same problems, as seen from the document that holds this one at `prefix`."""
-        fields = self.fields or {"": [self.message]}
-        return self.of({f"{prefix}.{path}" if path else prefix: problems for path, problems in fields.items()})
+        return self.of({f"{prefix}.{path}" if path else prefix: problems for path, problems in self.by_path.items()})
 
 
 class Forbidden(Refusal):
@@ -45,3 +51,21 @@ class Missing(Refusal):
 
 class Conflict(Refusal):
     """The present state forbids it, or has changed since the caller looked."""
+
+
+def refuse_any(problems: Iterable[tuple[str, str]]) -> None:
+    """Raise one `Invalid` with all of these, if there are any. Each is a path and what is wrong there."""
+    fields = defaultdict(list)
+    for path, problem in problems:
+        fields[path].append(problem)
+    if fields:
+        raise Invalid.of(fields)
+
+
+@contextmanager
+def problems_under(prefix: str) -> Iterator[None]:
+    """For checking a part of a document: its problems are reported from the top of the whole."""
+    try:
+        yield
+    except Invalid as invalid:
+        raise invalid.under(prefix) from None

@@ -43,7 +43,7 @@ class Channel:
         try:
             connection, chat, name = self.check(application_id)
         except Invalid as invalid:
-            raise NotApplied(next(iter(invalid.fields.values()), [invalid.message])[0]) from None
+            raise NotApplied(next(iter(invalid.by_path.values()))[0]) from None
         link = connections.link_of(connection)
 
         async def announce(title: str, text: str, url: str) -> ToolResult:

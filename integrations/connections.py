@@ -18,7 +18,7 @@ from pydantic.alias_generators import to_camel
 from accounts.access import Actor
 from accounts.models import Application, Role
 from basics.documents import Document, Slug
-from basics.errors import Conflict, Forbidden, Invalid, Missing
+from basics.errors import Conflict, Forbidden, Invalid, Missing, problems_under
 from basics.ids import new_id
 from basics.instants import to_ms
 from integrations import guard, registry, vault
@@ -202,14 +202,10 @@ def _assign(connection: Connection, spec: ConnectionSpec, pointed_at: Mapping[st
 
 
 def _parse_settings(spec: ConnectionSpec) -> tuple[Integration, Document]:
-    try:
+    with problems_under("integrationId"):
         integration = registry.integration(spec.integration_id)
-    except Invalid as error:
-        raise error.under("integrationId") from None
-    try:
+    with problems_under("config"):
         return integration, integration.config.parse(spec.config)
-    except Invalid as error:
-        raise error.under("config") from None
 
 
 def _checked_secrets(integration: Integration, spec: ConnectionSpec) -> dict[str, str | None]:

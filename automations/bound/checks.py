@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from accounts import engine
 from automations.definition import Definition
 from automations.schedule import Schedule
-from basics.errors import Invalid
+from basics.errors import refuse_any
 
 _OF_INTEGRATIONS = ("integration_id", "integration_config_id", "event_type", "labels", "channels", "parameters")
 
 
 def check(new: Definition, old: Definition | None) -> None:
-    if problems := {path: [problem] for path, problem in (*_stray_keys(new), *_over_ceilings(new, old))}:
-        raise Invalid.of(problems)
+    refuse_any([*_stray_keys(new), *_over_ceilings(new, old)])
 
 
 def _stray_keys(definition: Definition) -> Iterator[tuple[str, str]]:

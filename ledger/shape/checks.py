@@ -1,6 +1,5 @@
 """What must hold before a shape is saved. Each check yields the path of a field and what is wrong with it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from uuid import UUID
 
@@ -8,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from accounts import engine
 from basics import paths
-from basics.errors import Invalid
+from basics.errors import Invalid, refuse_any
 from integrations import registry
 from integrations.models import Connection
 from ledger.shape import ask_checks
@@ -22,11 +21,7 @@ _ONLY_PROCESS = ("agent_id", "produces", "routes", "ignore_reasons", "call", "sp
 
 
 def check(shape: WorkShape, application_id: UUID) -> None:
-    fields = defaultdict(list)
-    for path, problem in _problems(shape, application_id):
-        fields[path].append(problem)
-    if fields:
-        raise Invalid.of(fields)
+    refuse_any(_problems(shape, application_id))
 
 
 def _problems(shape: WorkShape, application_id: UUID) -> Problems:
@@ -100,8 +95,7 @@ def _steps_without_a_model(shape: WorkShape, index: int, stage: Stage, applicati
             yield from _under(f"rules[{number}].advanceTo", _route(shape, index, rule.advance_to))
     for name, call in ("sink", stage.sink), ("call", stage.call):
         if call:
-            values = shape.parameters | stage.parameters
-            yield from _under(name, grants.problems(call, application_id, values=values, whole=True))
+            yield from _under(name, grants.problems(call, application_id, values=shape.values_of(stage), whole=True))
     made = stage.split and stage.promised_paths.get(stage.split.path)
     if made and made.type != "ARRAY":
         yield "split.path", f"{made.path} is produced as {made.type}, and only an ARRAY can be split."
@@ -180,9 +174,7 @@ def door_problems(door: Door, application_id: UUID) -> Problems:
     try:
         source.check(door.listing())
     except Invalid as invalid:
-        yield from (
-            (path, each) for path, problems in (invalid.fields or {"": [invalid.message]}).items() for each in problems
-        )
+        yield from ((path, each) for path, problems in invalid.by_path.items() for each in problems)
     for path in source.key_paths(door.listing()) if door.projection else ():
         if not any(paths.overlap(path, kept) or path == paths.column_name(kept) for kept in door.projection):
             yield "projection", f"It must keep {path}, which identifies or labels a record."

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from basics.documents import Document
-from basics.errors import Invalid, Missing
+from basics.errors import Invalid, Missing, problems_under
 from integrations import registry
 from integrations.models import Connection
 from ledger.models import Ledger
@@ -38,10 +38,8 @@ class Setting(Document):
         if self.work_shape is None:
             return ledger.shape
         draft = testable_part(self.work_shape)
-        try:
+        with problems_under("workShape"):
             checks.check(draft, ledger.application_id)
-        except Invalid as invalid:
-            raise invalid.under("workShape") from None
         return draft
 
     def stage_in(self, shape: WorkShape, implied_id: str | None = None) -> Stage:

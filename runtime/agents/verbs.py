@@ -13,7 +13,7 @@ from accounts.access import Actor
 from accounts.audiences import Audience
 from accounts.models import Application, Role
 from basics.documents import Document, Slug
-from basics.errors import Conflict, Invalid, Missing
+from basics.errors import Conflict, Invalid, Missing, problems_under
 from basics.money import DOLLAR
 from integrations import registry
 from integrations.llm import ModelService
@@ -225,10 +225,8 @@ def _set_budgets(agent: Agent, account_id: UUID, key: str, budgets: Sequence[lim
     if Counter(budgets) == Counter(limits.budgets_of(account_id)):
         return
     actor.require(Role.ADMIN, agent.application_id)
-    try:
+    with problems_under(key):
         limits.replace_limits(account_id, budgets)
-    except Invalid as error:
-        raise error.under(key) from None
 
 
 def _revision_for(agent: Agent, definition: Definition, actor: Actor) -> AgentRevision:

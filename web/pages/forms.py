@@ -28,7 +28,7 @@ class Form(forms.Form):
         try:
             yield
         except Invalid as invalid:
-            for path, problems in (invalid.fields or {"": [invalid.message]}).items():
+            for path, problems in invalid.by_path.items():
                 name = self.field_for(path)
                 self.add_error(name, [problem if name or not path else f"{path}: {problem}" for problem in problems])
         except (Conflict, Forbidden) as refusal:

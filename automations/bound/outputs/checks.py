@@ -1,6 +1,5 @@
 """What must hold of prompts, outputs and destinations before a definition is saved."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from uuid import UUID
 
@@ -9,7 +8,7 @@ from automations.bound.outputs.documents import Destination
 from automations.bound.outputs.kinds import work_target
 from automations.definition import Definition
 from automations.models import Automation
-from basics.errors import Invalid
+from basics.errors import Invalid, refuse_any
 from integrations.channels import Channel
 from integrations.checkouts.tools import Repository
 from runtime.models import Agent
@@ -17,11 +16,7 @@ from runtime.models import Agent
 
 def check(definition: Definition, automation: Automation, old: Definition | None = None) -> None:
     """What `old` named already is let through, so that something deleted since never blocks a pause."""
-    fields = defaultdict(list)
-    for path, problem in _problems(definition, automation.application_id, old):
-        fields[path].append(problem)
-    if fields:
-        raise Invalid.of(fields)
+    refuse_any(_problems(definition, automation.application_id, old))
 
 
 def _problems(definition: Definition, application_id: UUID, old: Definition | None) -> Iterator[tuple[str, str]]:

@@ -190,7 +190,7 @@ class ChainEditor(Part):
         try:
             return self._save()
         except Invalid as invalid:
-            for path, problems in (invalid.fields or {"": [invalid.message]}).items():
+            for path, problems in invalid.by_path.items():
                 self.place(path, problems)
         except Conflict as conflict:
             self.complain(None, [conflict.message])

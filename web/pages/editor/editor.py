@@ -11,7 +11,7 @@ from automations import verbs
 from automations.definition import Definition
 from automations.events import catalog
 from automations.models import Automation, Revision
-from basics.errors import Conflict, Invalid
+from basics.errors import Conflict, Invalid, problems_under
 from ledger.shape import checks
 from web.pages.base import PageRequest
 from web.pages.editor import fields
@@ -84,7 +84,7 @@ class Editor(Part):
         try:
             yield
         except Invalid as invalid:
-            for path, problems in (invalid.fields or {"": [invalid.message]}).items():
+            for path, problems in invalid.by_path.items():
                 # The form has the bindings, for which `agentIds` is short.
                 self.place(
                     "bindings" if path == "agentIds" else path, [self._with_labels(problem) for problem in problems]
@@ -103,10 +103,8 @@ class Editor(Part):
             self.complain("displayName", ["Give it a name."])
         with self.refusals():
             if shape := Definition.parse(self.draft).work_shape:
-                try:
+                with problems_under("workShape"):
                     checks.check(shape, self.visit.request.application.id)
-                except Invalid as invalid:
-                    raise invalid.under("workShape") from None
             if self.draft["kind"] == "INTEGRATION_EVENT":
                 catalog.check(Definition.parse(self.draft), self.visit.request.application.id)
         return not self.has_problems

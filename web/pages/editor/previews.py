@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from basics.errors import Invalid, Missing
+from basics.errors import Missing, problems_under
 from ledger import previews
 from ledger.previews import State
 from ledger.shape import WorkShape
@@ -54,10 +54,8 @@ def prompt(request: PageRequest, editor: Editor) -> HttpResponse:
 def draft_shape(editor: Editor, *keys: str) -> WorkShape:
     """The draft's shape, or only these keys of it. Call it within `editor.refusals()`."""
     shape = editor.draft.get("workShape", {})
-    try:
+    with problems_under("workShape"):
         return WorkShape.parse({key: value for key, value in shape.items() if key in keys or not keys})
-    except Invalid as invalid:
-        raise invalid.under("workShape") from None
 
 
 def stage_index(editor: Editor) -> int:
