@@ -13,7 +13,7 @@ from automations import status
 from automations.models import Automation, Revision
 from basics.documents import SLUG_PATTERN
 from basics.errors import Conflict, Missing
-from basics.ids import as_uuid
+from basics.ids import as_uuid, find_by_id
 from basics.instants import to_ms
 from ledger.models import Ledger
 
@@ -50,11 +50,7 @@ def revisions_of(automation: Automation) -> QuerySet[Revision]:
 
 
 def find_revision(automation: Automation, revision_id: UUID | str) -> Revision:
-    known = as_uuid(revision_id)
-    revision = automation.revisions.filter(id=known).first() if known else None
-    if revision is None:
-        raise Missing(f"{automation} has no such revision.")
-    return revision
+    return find_by_id(automation.revisions.all(), revision_id, otherwise=f"{automation} has no such revision.")
 
 
 def describe(automation: Automation) -> dict[str, Any]:

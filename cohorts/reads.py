@@ -11,7 +11,7 @@ from pydantic import Field
 from basics import money
 from basics.documents import Document
 from basics.errors import Missing
-from basics.ids import as_uuid
+from basics.ids import find_by_id
 from basics.instants import to_ms
 from cohorts import estimates, steps
 from cohorts.estimates import Estimate
@@ -91,10 +91,7 @@ class CohortSummary(Document):
 
 
 def find(ledger: Ledger, cohort_id: object) -> Cohort:
-    cohort = of(ledger).filter(id=wanted).first() if (wanted := as_uuid(cohort_id)) else None
-    if cohort is None:
-        raise Missing("There is no such cohort.")
-    return cohort
+    return find_by_id(of(ledger), cohort_id, otherwise="There is no such cohort.")
 
 
 def of(ledger: Ledger) -> QuerySet[Cohort]:

@@ -7,8 +7,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 
 from automations.bound.models import BoundRun
 from automations.models import Automation, Decision
-from basics.errors import Missing
-from basics.ids import NO_ID, as_uuid
+from basics.ids import find_by_id
 from runtime import journal
 from runtime.models import Effect, Run
 
@@ -26,10 +25,7 @@ def open_runs(automation: Automation) -> QuerySet[BoundRun]:
 
 
 def find_run(automation: Automation, run_id: UUID | str) -> BoundRun:
-    found = automation.runs.filter(id=as_uuid(run_id) or NO_ID).first()
-    if found is None:
-        raise Missing("There is no such run. Old ones are pruned.")
-    return found
+    return find_by_id(automation.runs.all(), run_id, otherwise="There is no such run. Old ones are pruned.")
 
 
 def decisions(automation: Automation, outcome: str | None = None) -> QuerySet[Decision]:
@@ -47,10 +43,7 @@ def effects(run: BoundRun) -> QuerySet[Effect]:
 
 
 def find_effect(run: BoundRun, effect_id: UUID | str) -> Effect:
-    found = effects(run).filter(id=as_uuid(effect_id) or NO_ID).first()
-    if found is None:
-        raise Missing("This run has no such effect.")
-    return found
+    return find_by_id(effects(run), effect_id, otherwise="This run has no such effect.")
 
 
 def last_runs(automation_ids: Iterable[UUID]) -> dict[UUID, BoundRun]:

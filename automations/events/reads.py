@@ -13,8 +13,7 @@ from pydantic import Field, PlainSerializer, WithJsonSchema
 from automations.events import conditions
 from automations.models import Automation, Decision
 from basics.documents import Document
-from basics.errors import Missing
-from basics.ids import NO_ID, as_uuid
+from basics.ids import find_by_id
 from basics.instants import to_ms
 from integrations import connections
 from integrations.errors import ServiceError
@@ -78,10 +77,8 @@ def chosen(automation: Automation, choice: Choice) -> QuerySet[Decision]:
 
 
 def find(automation: Automation, decision_id: str) -> Decision:
-    found = chosen(automation, Choice()).filter(id=as_uuid(decision_id) or NO_ID).first()
-    if found is None:
-        raise Missing("There is no such event. Old ones are pruned.")
-    return found
+    events = chosen(automation, Choice())
+    return find_by_id(events, decision_id, otherwise="There is no such event. Old ones are pruned.")
 
 
 def reason_of(decision: Decision) -> str:

@@ -7,17 +7,14 @@ from django.db.models import Count, Q, QuerySet
 
 from accounts.access import Actor
 from accounts.models import Role
-from basics.errors import Missing
-from basics.ids import as_uuid
+from basics.ids import find_by_id
 from ledger.models import Item, Ledger, Question, Seat
 
 OPEN = Question.objects.filter(status=Question.Status.OPEN)
 
 
 def find(among: QuerySet[Question], question_id: object) -> Question:
-    if (wanted := as_uuid(question_id)) and (question := among.filter(id=wanted).first()):
-        return question
-    raise Missing("There is no such question.")
+    return find_by_id(among, question_id, otherwise="There is no such question.")
 
 
 def waiting_for(actor: Actor, application_id: UUID) -> QuerySet[Question]:

@@ -7,18 +7,14 @@ from django.db.models import QuerySet
 
 from accounts.access import Actor
 from accounts.models import Role
-from basics.errors import Missing
-from basics.ids import NO_ID, as_uuid
+from basics.ids import find_by_id
 from ledger.models import Item
 from runtime import journal
 from runtime.models import Approval, Effect
 
 
 def find(item: Item, effect_id: str) -> Effect:
-    found = journal.of_subject(item.id).filter(id=as_uuid(effect_id) or NO_ID).first()
-    if found is None:
-        raise Missing("This item has no such effect.")
-    return found
+    return find_by_id(journal.of_subject(item.id), effect_id, otherwise="This item has no such effect.")
 
 
 def approvals() -> QuerySet[Approval]:

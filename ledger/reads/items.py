@@ -2,8 +2,7 @@ from operator import attrgetter
 
 from django.db.models import QuerySet, Sum
 
-from basics.errors import Missing
-from basics.ids import as_uuid
+from basics.ids import find_by_id
 from ledger.models import Item, Ledger, Status
 from ledger.reads.paging import Order, Page, page_of
 from ledger.selection import Selection
@@ -23,11 +22,7 @@ UNINDEXED = ("modified_at", "attempts")
 
 
 def find(ledger: Ledger, item_id: object) -> Item:
-    known = as_uuid(item_id)
-    item = ledger.items.filter(id=known).first() if known else None
-    if item is None:
-        raise Missing("There is no such item.")
-    return item
+    return find_by_id(ledger.items, item_id, otherwise="There is no such item.")
 
 
 def page(

@@ -6,8 +6,7 @@ from uuid import UUID
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from basics.errors import Missing
-from basics.ids import as_uuid
+from basics.ids import as_uuid, find_by_id
 from ledger import requests
 from ledger.models import Ledger, StageReplay, StageTest
 from ledger.models.stage_tests import KEPT_FOR, Trial
@@ -68,7 +67,4 @@ def _kept(rows: QuerySet[T], ledger: Ledger) -> QuerySet[T]:
 
 
 def _one(rows: QuerySet[T], wanted: object, noun: str) -> T:
-    known = as_uuid(wanted)
-    if found := known and rows.filter(id=known).first():
-        return found
-    raise Missing(f"There is no such {noun}. Each is kept for {KEPT_FOR.days} days.")
+    return find_by_id(rows, wanted, otherwise=f"There is no such {noun}. Each is kept for {KEPT_FOR.days} days.")

@@ -8,8 +8,8 @@ from pydantic_core import to_json
 
 from basics import values
 from basics.documents import Document
-from basics.errors import Invalid, Missing
-from basics.ids import as_uuid
+from basics.errors import Invalid
+from basics.ids import find_by_id
 from integrations.base import Record
 from ledger import admission, splitting
 from ledger.models import Item, Ledger, StageTest
@@ -98,10 +98,7 @@ def _after(test: StageTest, key: str | None) -> Input:
 
 
 def _of_run(ledger: Ledger, run_id: str, key: str | None) -> Input:
-    known = as_uuid(run_id)
-    run = Run.objects.filter(id=known, owner_id=ledger.id, feed=STAGE_FEED).first() if known else None
-    if run is None:
-        raise Missing("There is no such run.")
+    run = find_by_id(Run.objects.filter(owner_id=ledger.id, feed=STAGE_FEED), run_id, otherwise="There is no such run.")
     if not (subjects := subjects_of(run)):
         raise Invalid.at("seed.executionRecordId", "This run's input has been pruned.")
     if (key := key or next(iter(subjects))) not in subjects:

@@ -10,8 +10,7 @@ from automations.bound import queueing
 from automations.bound import verbs as bound_verbs
 from automations.models import Automation
 from basics.documents import Document
-from basics.errors import Missing
-from basics.ids import NO_ID, as_uuid
+from basics.ids import find_by_id
 from ledger import approvals
 from ledger.reads import effects
 from ledger.reads.paging import page_of
@@ -88,10 +87,7 @@ def _approvals(call: Call) -> QuerySet[models.Approval]:
 
 
 def _approval(call: Call) -> models.Approval:
-    found = _approvals(call).filter(id=as_uuid(call.path["approval"]) or NO_ID).first()
-    if found is None:
-        raise Missing("There is no such approval.")
-    return found
+    return find_by_id(_approvals(call), call.path["approval"], otherwise="There is no such approval.")
 
 
 def _describer(listed: Collection[models.Approval]) -> Callable[[models.Approval], Approval]:

@@ -6,8 +6,7 @@ from pydantic import Field
 
 from accounts.models import Scope
 from basics.documents import Document
-from basics.errors import Missing
-from basics.ids import as_uuid
+from basics.ids import find_by_id
 from ledger.reads.paging import page_of
 from runtime.models import Run, RunStatus, TraceStep
 from web.api.calls import Call
@@ -91,8 +90,4 @@ def _runs(call: Call) -> QuerySet[Run]:
 def _run(call: Call) -> Run:
     # Not by way of the agent, because its runs outlive it.
     runs = Run.objects.filter(application__in=call.applications, agent_slug=call.path["agent"])
-    known = as_uuid(call.path["record"])
-    run = runs.filter(id=known).first() if known else None
-    if run is None:
-        raise Missing("There is no such run.")
-    return run
+    return find_by_id(runs, call.path["record"], otherwise="There is no such run.")
