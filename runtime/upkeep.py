@@ -31,7 +31,7 @@ def tick(feeds: Sequence[Feed]) -> None:
 def reap(feeds: Sequence[Feed]) -> None:
     """End the runs whose lease was already expired at an earlier look, and has not been renewed since."""
     now = timezone.now()
-    expired = Run.objects.filter(lease_until__lt=now).defer("input", "answer", "resume_state")
+    expired = Run.objects.filter(lease_until__lt=now).defer(*Run.BULKY)
     seen, by_owner = {}, defaultdict(list)
     for run in expired.order_by("lease_until")[:REAP_AT_ONCE]:
         lease = run.id, run.lease_until

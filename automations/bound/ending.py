@@ -93,7 +93,7 @@ def end(
     run.steps.filter(status=StepStatus.PENDING).update(status=StepStatus.SKIPPED, detail="The run ended before it.")
     stopping.release(run)
     run.save()
-    fire = list(run.decision.runs.order_by("id").defer("event", "input", "findings", "answer"))
+    fire = list(run.decision.runs.order_by("id").defer(*BoundRun.BULKY))
     if all(each.is_over for each in fire):
         _after_fire(automation, fire)
         queueing.call_next(automation)

@@ -27,6 +27,9 @@ class BoundRun(models.Model):
         WEBHOOK = "WEBHOOK"
         MANUAL = "MANUAL"
 
+    BULKY = ("event", "input", "findings", "answer")
+    """The columns that a list leaves out."""
+
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     automation = models.ForeignKey("automations.Automation", models.CASCADE, related_name="runs", db_index=False)
     decision = models.ForeignKey("automations.Decision", models.CASCADE, related_name="runs")

@@ -11,7 +11,6 @@ from basics.ids import find_by_id
 from runtime import journal
 from runtime.models import Effect, Run
 
-_BULKY = ("event", "input", "findings", "answer")
 _LEAST_TELLING_FIRST = ("SKIPPED", "NOOP", "ACTED", "QUEUED", "RUNNING", "WAITING", "NEEDS_ATTENTION", "FAILED")
 
 
@@ -50,14 +49,14 @@ def last_runs(automation_ids: Iterable[UUID]) -> dict[UUID, BoundRun]:
     """By automation, the most telling run of its last fire. A dry run says nothing of how one is doing."""
     newest = BoundRun.objects.filter(automation=OuterRef("id"), dry_run=False).order_by("-id").values("decision")[:1]
     ids = Automation.objects.filter(id__in=automation_ids).annotate(newest=Subquery(newest)).values("newest")
-    found = BoundRun.objects.filter(decision__in=ids).defer(*_BULKY)
+    found = BoundRun.objects.filter(decision__in=ids).defer(*BoundRun.BULKY)
     return {run.automation_id: run for run in sorted(found, key=lambda run: _LEAST_TELLING_FIRST.index(run.status))}
 
 
 def needing_attention(application_ids: Iterable[UUID]) -> QuerySet[BoundRun]:
     flagged = BoundRun.objects.filter(status=BoundRun.Status.NEEDS_ATTENTION, acknowledged_at__isnull=True)
     ours = flagged.filter(automation__application__in=application_ids, dry_run=False)
-    return ours.select_related("automation").defer(*_BULKY).order_by("-id")
+    return ours.select_related("automation").defer(*BoundRun.BULKY).order_by("-id")
 
 
 def page_of(automation_id: UUID, run_id: UUID | None = None) -> str:

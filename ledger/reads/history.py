@@ -29,7 +29,7 @@ def transitions(item: Item, *, order_by: str = "", size: int, token: str | None 
 
 def attempts(item: Item) -> list[Attempt]:
     """The item's runs by stage and attempt, oldest first, without their input and answer."""
-    light = Run.objects.defer("input", "answer", "resume_state")
+    light = Run.objects.defer(*Run.BULKY)
     runs = list(light.filter(subject_id=item.id))
     shares = {member.run_id: member for member in BatchMember.objects.filter(item_id=item.id)}
     for run in light.filter(id__in=shares):

@@ -27,6 +27,9 @@ class Run(QuickModel):
     It names what it refers to without constraints, because runs and their cost outlive all of that.
     """
 
+    BULKY = ("input", "answer", "resume_state")
+    """The columns that a list leaves out."""
+
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     application = models.ForeignKey(
         Application, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False

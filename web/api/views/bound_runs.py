@@ -9,6 +9,7 @@ from automations.events.reads import reason_of
 from automations.models import Decision as DecisionRow
 from basics.documents import Document
 from ledger.reads.paging import page_of
+from runtime.models import Run
 from web.api.calls import Call
 from web.api.operations import operation
 from web.api.views.effects import Effect, SettleRequest
@@ -145,7 +146,7 @@ def list_runs(call: Call, query: RunQuery) -> Page[BoundRun]:
 def get_run(call: Call) -> WholeBoundRun:
     """Get a run, with its event, attempts and outside writes"""
     run = call.run
-    records = [RunSummary.of(each) for each in reads.records(run).defer("input", "answer", "resume_state")]
+    records = [RunSummary.of(each) for each in reads.records(run).defer(*Run.BULKY)]
     return WholeBoundRun.of(run, execution_records=records, effects=[Effect.of(each) for each in reads.effects(run)])
 
 

@@ -67,7 +67,7 @@ class Trace(Document):
 @operation(Scope.AGENTS_READ)
 def list_execution_records(call: Call, query: Paging) -> Page[RunSummary]:
     """List an agent's runs, newest first"""
-    runs = _runs(call).defer("input", "answer", "resume_state")
+    runs = _runs(call).defer(*Run.BULKY)
     return paged(page_of(runs, size=query.size, token=query.page_token), RunSummary.of)
 
 

@@ -77,7 +77,7 @@ def edit(request: PageRequest, agent: Agent, number: int | None = None) -> HttpR
 
 @page("agents", of=AGENTS)
 def detail(request: PageRequest, agent: Agent) -> HttpResponse:
-    own = _runs(request).filter(agent_slug=agent.slug).defer("input", "answer", "resume_state")
+    own = _runs(request).filter(agent_slug=agent.slug).defer(*Run.BULKY)
     runs = newest_first(request, own, size=20)
     context = {
         "agent": agent,

@@ -17,14 +17,13 @@ from web.pages.base import PageRequest
 from web.pages.events.views import conditions_of
 from web.pages.runs import words
 
-BULKY = ("event", "input", "findings", "answer")
 RECENT_RUNS = 5
 CHARTED = (BoundRun.Status.ACTED, BoundRun.Status.NOOP, BoundRun.Status.NEEDS_ATTENTION, BoundRun.Status.FAILED)
 
 
 def listed(runs: QuerySet[BoundRun]) -> QuerySet[BoundRun]:
     """With what `runs/table.html` shows, and no more."""
-    return runs.defer(*BULKY).prefetch_related("steps")
+    return runs.defer(*BoundRun.BULKY).prefetch_related("steps")
 
 
 def context(request: PageRequest, automation: Automation) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from automations.bound import reads
 from automations.bound.models import BoundRun
 from automations.models import Automation
 from basics.errors import Invalid
-from runtime.models import Approval
+from runtime.models import Approval, Run
 from web.pages.automations.frame import AUTOMATIONS, framed
 from web.pages.base import PageRequest, page
 from web.pages.effects.shown import standing_of
 from web.pages.paging import newest_first
 from web.pages.runs import words
-from web.pages.runs.overview import BULKY, listed
+from web.pages.runs.overview import listed
 from web.pages.work.history import is_revealed
 
 
@@ -30,7 +30,8 @@ def runs(request: PageRequest, automation: Automation) -> HttpResponse:
 @page("automations", of=AUTOMATIONS)
 def decisions(request: PageRequest, automation: Automation) -> HttpResponse:
     chosen = _chosen(request, "outcome", words.DECISIONS)
-    rows = reads.decisions(automation, chosen).prefetch_related(Prefetch("runs", BoundRun.objects.defer(*BULKY)))
+    light = BoundRun.objects.defer(*BoundRun.BULKY)
+    rows = reads.decisions(automation, chosen).prefetch_related(Prefetch("runs", light))
     context = {
         "page": newest_first(request, rows),
         "filter": {"name": "outcome", "options": words.DECISIONS, "chosen": chosen},
@@ -42,7 +43,7 @@ def decisions(request: PageRequest, automation: Automation) -> HttpResponse:
 @page("automations", of=AUTOMATIONS)
 def run(request: PageRequest, automation: Automation, run_id: str) -> HttpResponse:
     found = reads.find_run(automation, run_id)
-    records = list(reads.records(found).defer("input", "answer", "resume_state"))
+    records = list(reads.records(found).defer(*Run.BULKY))
     steps = [(step, [each for each in records if each.stage_id == str(step.position)]) for step in found.steps.all()]
     latest = records[-1] if records else None
     outputs = list(found.outputs.all())
