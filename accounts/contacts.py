@@ -4,15 +4,13 @@ import re
 from typing import Any, Self
 from uuid import UUID
 
-from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
 from django.db import transaction
 from django.utils import timezone
 from pydantic import Field, field_validator, model_validator
 
 from accounts.access import Actor
 from accounts.models import Application, Contact, Role, Tenant
-from basics.documents import Document, Slug
+from basics.documents import Document, Slug, check_mail_address
 from basics.errors import Conflict, Invalid, Missing
 
 
@@ -28,12 +26,7 @@ class Card(Document):
     @field_validator("email")
     @classmethod
     def _is_one_address(cls, email: str) -> str:
-        try:
-            if email:
-                validate_email(email)
-        except ValidationError:
-            raise ValueError("Give one mail address, such as name@example.com.") from None
-        return email
+        return check_mail_address(email)
 
     @field_validator("slack")
     @classmethod

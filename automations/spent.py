@@ -10,10 +10,7 @@ from ledger.reads import stages
 def reason(automation: Automation) -> str:
     """Why, or nothing if it is not spent."""
     last = stages.spent_limit(automation.ledger) if automation.ledger else None
-    if last is None:
-        return ""
-    resets = f"It resets at {last.ends_at:%Y-%m-%d %H:%M} UTC" if last.ends_at else "It never resets"
-    return f"The {last} is spent. {resets}, and an Admin can raise it."
+    return last.why_nothing_starts if last else ""
 
 
 def refuse_scheduled_pass(automation: Automation, actor_name: str) -> Pass | None:

@@ -26,11 +26,7 @@ def automations_using_connection(connection: Connection) -> list[Automation]:
 def agents_using_connection(connection: Connection) -> list[Agent]:
     candidates = Agent.objects.filter(application=connection.application_id).select_related("deployed").order_by("slug")
     deployed = [(agent, AgentDefinition.parse(agent.deployed.definition)) for agent in candidates if agent.deployed]
-    return [
-        agent
-        for agent, definition in deployed
-        if connection.slug in (definition.connection_slug, *(grant.connection for grant in definition.grants))
-    ]
+    return [agent for agent, definition in deployed if connection.slug in definition.every_connection]
 
 
 @transaction.atomic

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Annotated, Any, Self
 
+from django.core import exceptions
+from django.core.validators import validate_email
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
@@ -49,6 +51,16 @@ class Document(BaseModel):
     def to_json(self) -> dict[str, Any]:
         """What `parse` reads back. Keys that are null or at their default are left out."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def check_mail_address(address: str) -> str:
+    """For a field's validator. An empty one passes."""
+    try:
+        if address:
+            validate_email(address)
+    except exceptions.ValidationError:
+        raise ValueError("Give one mail address, such as name@example.com.") from None
+    return address
 
 
 def _path(problem: ErrorDetails) -> str:

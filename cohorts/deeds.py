@@ -18,7 +18,7 @@ from basics import money
 from basics.errors import Refusal
 from cohorts import reads, steps
 from cohorts.models import Cohort, FollowUp
-from integrations import connections, mail, pools
+from integrations import connections, mail, outbound
 from integrations.base import Link
 from integrations.errors import NotApplied, ServiceError, Throttled, Unreachable
 from integrations.http.request import RequestTool
@@ -83,12 +83,10 @@ def _post_summary(follow_up: FollowUp) -> Report:
         except ServiceError as error:
             error.args = (link.redact(str(error)),)
             raise
-        finally:
-            await pools.close()
 
     def send() -> ToolResult:
         try:
-            return asyncio.run(post(link))
+            return outbound.wait_for(post(link))
         except Throttled as throttled:
             pacing.hold(connection.id, throttled.until)
             raise

@@ -12,7 +12,6 @@ from environ import Env
 T = TypeVar("T")
 
 SQLITE = "django.db.backends.sqlite3"
-POSTGRESQL = "django.db.backends.postgresql"
 
 
 def read(name: str, parse: Callable[[str], T], default: str, expected: str) -> T:

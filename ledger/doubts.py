@@ -12,7 +12,7 @@ from accounts.models import Role
 from basics.errors import Conflict, Invalid
 from ledger.chunks import chunk
 from ledger.models import Cause, Item, Ledger, Status
-from ledger.repairs import STUCK, BulkResult
+from ledger.repairs import STUCK, BulkResult, require_selection
 from ledger.selection import Selection
 from runtime import journal
 from runtime.models import Effect, EffectUse
@@ -51,8 +51,7 @@ def settle_many(
     actor.require(Role.EDITOR, ledger.application_id)
     if not reason.strip():
         raise Invalid.at("reason", "Say what you checked.")
-    if selection.is_empty:
-        raise Invalid.at("selection", "Say which items. An empty selection is not taken to mean all of them.")
+    require_selection(selection)
     ledger, confirmed_at = Ledger.objects.get(id=ledger.id), timezone.now()
     # Listed first, because settling a write that items share takes them all out of the selection.
     ids = list(in_doubt(ledger, selection).order_by("id").values_list("id", flat=True))

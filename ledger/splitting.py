@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from basics import paths, values
+from integrations import attachments
 from ledger.admission import Candidate, item_key
 from ledger.models import Item, Ledger
 from ledger.shape.document import Split, WorkShape
@@ -12,7 +13,6 @@ from ledger.shape.document import Split, WorkShape
 MAX_CHILDREN = 1000
 MAX_COPIED_BYTES = 50_000_000
 """Each child gets a copy of its parent's data, and all of them are written under the ledger's lock."""
-ATTACHMENTS = "attachments"
 JOINT = "::"
 """Not a slash: a source that lists INV-7 may well list INV-7/1, and one of the two would be taken for the other."""
 
@@ -33,8 +33,8 @@ def children_of(shape: WorkShape, split: Split, key: str, label: str, data: dict
             seen[name] += 1
             name = f"{name}#{seen[name]}"
         seen[name] = 1
-        if split.path == ATTACHMENTS:
-            added = {ATTACHMENTS: [element]}
+        if split.path == attachments.KEY:
+            added = {attachments.KEY: [element]}
         else:
             added = element if isinstance(element, dict) else {"value": element}
         child_label = values.shorten(f"{label or key} · {name}", Item.MAX_LABEL)

@@ -13,15 +13,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Alert, Contact, Member, Notification, Role
-from basics import values
+from basics import retries, values
 from integrations import mail, outbound
 from integrations.channels import Channel, Direct
 from integrations.tools import ToolResult
 from runtime import journal
 from runtime.models import Effect
 
-FIRST_WAIT = timedelta(minutes=1)
-LONGEST_WAIT = timedelta(hours=1)
 GIVE_UP_AFTER = timedelta(days=3)
 MAILS_AT_ONCE = 50
 
@@ -81,7 +79,7 @@ def _send(notification: Notification) -> None:
     alert, address, attempts = notification.alert, notification.address, notification.mail_attempts
     row = Notification.objects.filter(id=notification.id)
     # The next try is booked first: that keeps other workers off, and brings one back if this one dies.
-    retry_at = timezone.now() + min(FIRST_WAIT * 2 ** min(attempts, 10), LONGEST_WAIT)
+    retry_at = timezone.now() + retries.wait_after(attempts)
     if not row.filter(mail_attempts=attempts).update(mail_attempts=attempts + 1, mail_due_at=retry_at):
         return
     link = alert.link and settings.STAGEWRIGHT_PUBLIC_URL + alert.link

@@ -60,7 +60,7 @@ class Roster:
         self._paces: dict[str, Pace] = {}
         definitions = [_revision(revision_id)[1] for revision_id, _ in self._agents.values()]
         # All at once and in order, because those that have limits are locked.
-        self._load({grant.connection for grant in calls}.union(*map(_connections_of, definitions)))
+        self._load({grant.connection for grant in calls}.union(*(each.every_connection for each in definitions)))
 
     @property
     def account_ids(self) -> list[UUID]:
@@ -75,7 +75,7 @@ class Roster:
             named = AgentRevision.objects.filter(agent__account_id=account_id, number=number)
             revision_id = named.values_list("id", flat=True).first() or revision_id
         number, definition = _revision(revision_id)
-        self._load(_connections_of(definition))
+        self._load(definition.every_connection)
         pace = self._pace(definition.connection_slug) if definition.connection_slug else None
         version = revision_id, pace and (pace.connection.id, pace.connection.modified_at)
         if (cached := _performers.get(account_id)) is None or cached[0] != version:
@@ -117,10 +117,6 @@ def _as_cannot_run() -> Iterator[None]:
         yield
     except (ServiceError, Refusal) as error:
         raise CannotRun(str(error)) from None
-
-
-def _connections_of(definition: Definition) -> set[str]:
-    return {slug for slug in (definition.connection_slug, *(grant.connection for grant in definition.grants)) if slug}
 
 
 @lru_cache(maxsize=1024)

@@ -69,8 +69,7 @@ def _out_of_money(automation: Automation) -> Verdict | None:
         return Verdict(Outcome.CAPPED, f"{automation.block_reason} Nothing fires until it is resumed.")
     for own in standings([automation.account_id]):
         if own.limit.enforced and (own.left <= 0 or own.is_refusing(timezone.now())):
-            resets = f"It resets at {own.ends_at:%Y-%m-%d %H:%M} UTC" if own.ends_at else "It never resets"
-            return Verdict(Outcome.CAPPED, f"The {own} is spent. {resets}, and an Admin can raise it.")
+            return Verdict(Outcome.CAPPED, own.why_nothing_starts)
     return None
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +11,7 @@ from django.utils import timezone
 
 from automations.events import decision_model, keeping
 from automations.models import Decision, StoredEvent
-from basics import values
+from basics import retries, values
 from basics.ids import new_id
 from ledger import errands
 from ledger.models import Errand, SpendTally
@@ -20,7 +19,6 @@ from ledger.models import Errand, SpendTally
 Outcome, Step = Decision.Outcome, Decision.Step
 
 BEING_CHECKED = "Its condition is being checked."
-FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
 MOST_SHOWN = 20_000
 """Characters of an event's text that the model gets."""
 AT_ONCE = 200
@@ -121,7 +119,7 @@ def _put_off(decision: Decision, why: str) -> None:
     if decision.automation.ledger_id is None:
         decision.decide(Outcome.SKIPPED, f"Its condition could not be checked. {why}")
         return
-    wait = min(FIRST_WAIT * 2 ** min(decision.tries, 10), LONGEST_WAIT)
+    wait = retries.wait_after(decision.tries)
     decision.step, decision.due_at, decision.errand = Step.TO_ASK, timezone.now() + wait, None
     decision.tries += 1
     decision.reason = checked_again(why)

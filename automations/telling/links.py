@@ -1,11 +1,12 @@
 """The pages that alerts lead to. The pages are above this package, so a test holds these to their URLs."""
 
+from automations.bound.reads import page_of
 from automations.models import Automation
 from runtime.models import Agent
 
 
 def overview(automation: Automation) -> str:
-    return f"/admin/automations/{automation.id}/"
+    return page_of(automation.id)
 
 
 def work(automation: Automation) -> str:

@@ -61,6 +61,6 @@ def _tell(standing: Standing, percent: int, application_id: UUID, link: str, *, 
         f"{money.show(standing.spent)} has been spent.",
         "Runs are being refused, because the next call might not fit." if refusing else "",
         "" if limit.enforced else "It is not enforced, so runs go on.",
-        f"It resets at {ends_at:%Y-%m-%d %H:%M} UTC." if ends_at else "It never resets.",
+        f"{standing.resets}.",
     ]
     alerts.raise_alert(application_id, key, title, " ".join(filter(None, text)), link, alerts.admins_of(application_id))

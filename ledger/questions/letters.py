@@ -1,6 +1,5 @@
 """Sending each letter once, through the journal, and noting on its question whether anyone was reached."""
 
-from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
@@ -8,6 +7,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from accounts import engine
+from basics import retries
 from ledger.models import Letter, Question, Recipient
 from ledger.questions import channels, links, people
 from ledger.questions.holding import holding
@@ -16,8 +16,6 @@ from runtime import journal
 from runtime.models import Effect
 
 AT_ONCE = 50
-FIRST_WAIT = timedelta(minutes=1)
-LONGEST_WAIT = timedelta(hours=1)
 
 Kind = Letter.Kind
 
@@ -39,7 +37,7 @@ def _post(letter: Letter) -> None:
         row.update(due_at=None)
         return
     # The next try is booked first: that keeps other workers off, and brings one back if this one dies.
-    retry_at = now + min(FIRST_WAIT * 2 ** min(letter.attempts, 10), LONGEST_WAIT)
+    retry_at = now + retries.wait_after(letter.attempts)
     if not row.filter(attempts=letter.attempts).update(attempts=letter.attempts + 1, due_at=retry_at):
         return
     subject, text = _worded(letter, Wording(question.ledger.shape, stage))

@@ -24,8 +24,7 @@ def of_agent(agent: Agent) -> list[Finding]:
     """Its own connection and those of its tools. What happened before a connection was last edited says nothing."""
     if agent.deployed is None:
         return []
-    definition = Definition.parse(agent.deployed.definition)
-    slugs = {definition.connection_slug, *(grant.connection for grant in definition.grants)}
+    slugs = Definition.parse(agent.deployed.definition).every_connection
     used = Connection.objects.filter(application_id=agent.application_id, slug__in=slugs).order_by("slug")
     return [_finding(agent, connection) for connection in used]
 

@@ -60,6 +60,11 @@ class Definition(Document):
         return ()
 
     @property
+    def every_connection(self) -> set[str]:
+        """The slugs of its own and of its tools'."""
+        return {slug for slug in (self.connection_slug, *(grant.connection for grant in self.grants)) if slug}
+
+    @property
     def testable(self) -> bool:
         """Whether a test can run it without anything happening outside."""
         return True

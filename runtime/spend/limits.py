@@ -55,6 +55,15 @@ class Standing:
     def reset_order(self) -> float:
         return self.ends_at.timestamp() if self.ends_at else float("inf")
 
+    @property
+    def resets(self) -> str:
+        return f"It resets at {self.ends_at:%Y-%m-%d %H:%M} UTC" if self.ends_at else "It never resets"
+
+    @property
+    def why_nothing_starts(self) -> str:
+        """For one that is spent."""
+        return f"The {self} is spent. {self.resets}, and an Admin can raise it."
+
     def is_refusing(self, now: datetime) -> bool:
         """An enforced limit stops short of its amount, by up to one call's worst case. That counts as reaching it."""
         limit, bounds = self.limit, window(self.limit.period, now)

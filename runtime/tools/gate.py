@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -125,12 +125,7 @@ class Gate:
         """The run's own, for an output. It fails as a call of the Repository tool would."""
         if (granted := self._workspace.repository) is None:
             raise ToolError("This needs the Repository tool, which the agent does not have.")
-        try:
-            return await self._workspace.checkout(self._known(self._kit.subjects[0]))
-        except OutcomeUnknown as error:
-            raise await self._failure(granted, Unreachable(str(error))) from None
-        except ServiceError as error:
-            raise await self._failure(granted, error) from None
+        return await self._looking_up(granted, self._workspace.checkout(self._known(self._kit.subjects[0])))
 
     async def _in_checkout(self, plan: _Plan) -> _Plan:
         """Before the intent is recorded, so that a slow fetch leaves no write in doubt."""
@@ -148,13 +143,18 @@ class Gate:
 
     async def _resolved(self, name: str) -> GrantedTool:
         granted = self._granted[name]
+        tool = await self._looking_up(granted, granted.tool.resolved(granted.link))
+        self._granted[name] = replace(granted, tool=tool)
+        return self._granted[name]
+
+    async def _looking_up(self, granted: GrantedTool, read: Awaitable[T]) -> T:
+        """A read that prepares a call. It writes nothing, so an unknown outcome is only an outage."""
         try:
-            self._granted[name] = replace(granted, tool=await granted.tool.resolved(granted.link))
+            return await read
         except OutcomeUnknown as error:
             raise await self._failure(granted, Unreachable(str(error))) from None
         except ServiceError as error:
             raise await self._failure(granted, error) from None
-        return self._granted[name]
 
     def _plan(self, granted: GrantedTool, given: Mapping[str, Any]) -> _Plan:
         grant, tool, run = granted.grant, granted.tool, self._run

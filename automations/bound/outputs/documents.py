@@ -2,15 +2,13 @@
 
 from typing import Any, Literal, Self
 
-from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
 from pydantic import Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from accounts.models import Role
-from basics.documents import Document, Slug
+from basics.documents import Document, Slug, check_mail_address
 
-_KEYS = {"INBOX": ("role",), "EMAIL": ("to",), "CHAT": ("connection", "channel")}
+KEYS_OF_KIND = {"INBOX": ("role",), "EMAIL": ("to",), "CHAT": ("connection", "channel")}
 
 
 class Caps(Document):
@@ -41,17 +39,12 @@ class Destination(Document):
     @field_validator("to")
     @classmethod
     def _is_one_address(cls, to: str) -> str:
-        try:
-            if to := to.strip():
-                validate_email(to)
-        except ValidationError:
-            raise ValueError("Give one mail address, such as name@example.com.") from None
-        return to
+        return check_mail_address(to.strip())
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        if stray := [key for key, value in self if value and key not in ("kind", *_KEYS[self.kind])]:
+        if stray := [key for key, value in self if value and key not in ("kind", *KEYS_OF_KIND[self.kind])]:
             raise ValueError(f"A destination of the kind {self.kind} does not take {stray[0]}.")
-        if self.kind != "INBOX" and not getattr(self, needed := _KEYS[self.kind][0]):
+        if self.kind != "INBOX" and not getattr(self, needed := KEYS_OF_KIND[self.kind][0]):
             raise ValueError(f"A destination of the kind {self.kind} needs {needed}.")
         return self

@@ -5,7 +5,7 @@ from django import forms
 from accounts.models import Role
 from automations.bound import limits, prompts
 from automations.bound.documents import Rails
-from automations.bound.outputs.documents import Caps
+from automations.bound.outputs.documents import KEYS_OF_KIND, Caps
 from automations.definition import Definition
 from basics import money
 from basics.errors import Invalid
@@ -65,7 +65,6 @@ class Task(Part):
 
 class Destination(Row):
     body = "editor/destination.html"
-    KEYS = {"INBOX": ("role",), "EMAIL": ("to",), "CHAT": ("connection", "channel")}
 
     def questions(self) -> dict[str, forms.Field]:
         chatting = {integration.id for integration in registry.integrations() if integration.chat}
@@ -88,7 +87,7 @@ class Destination(Row):
 
     @property
     def asked(self) -> tuple[str, ...]:
-        return ("kind", *self.KEYS.get(self.answer("kind"), ()))
+        return ("kind", *KEYS_OF_KIND.get(self.answer("kind"), ()))
 
     @property
     def is_empty(self) -> bool:
