@@ -167,8 +167,7 @@ def describe_estimate(ledger: Ledger, estimate: Estimate, *, with_limits: bool =
 
 
 def sentence(ledger: Ledger, estimate: Estimate) -> str:
-    unit = ledger.shape.unit
-    rest = f"The other {estimate.remaining:,} {unit.singular if estimate.remaining == 1 else unit.plural}"
+    rest = f"The other {ledger.shape.unit.counted(estimate.remaining)}"
     if estimate.cost is None or estimate.low is None or estimate.high is None:
         return f"{rest} would cost an unknown amount. {estimate.unknown_because}"
     cost, low, high = map(money.show, (estimate.cost, estimate.low, estimate.high))

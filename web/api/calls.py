@@ -18,6 +18,8 @@ from basics.errors import Forbidden, Invalid, Missing
 from basics.ids import as_uuid
 from cohorts import reads as cohorts
 from cohorts.models import Cohort
+from integrations import registry
+from integrations.base import Integration
 from integrations.models import Connection
 from ledger.models import Item, Ledger
 from ledger.reads import items
@@ -97,6 +99,13 @@ class Call:
     @cached_property
     def cohort(self) -> Cohort:
         return cohorts.find(self.ledger, self.path["cohort"])
+
+    @property
+    def integration(self) -> Integration:
+        try:
+            return registry.integration(self.path["integration"])
+        except Invalid as unknown:
+            raise Missing(unknown.message) from None
 
     @property
     def agents(self) -> QuerySet[Agent]:

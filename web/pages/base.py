@@ -1,6 +1,6 @@
 """`@page`: sign-in, the tenant wall, roles and refusals, for every page in one place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -23,7 +23,7 @@ from basics.errors import Forbidden, Missing, Refusal
 from basics.ids import as_uuid
 from web.pages.shell import PageRequest, Shell
 
-__all__ = ["PageRequest", "back", "done", "page"]
+__all__ = ["PageRequest", "back", "done", "is_revealed", "page", "tell"]
 
 View = Callable[..., HttpResponseBase]
 
@@ -102,6 +102,20 @@ def done(request: PageRequest, message: str) -> HttpResponse:
     if request.htmx:
         return trigger_client_event(HttpResponse(status=204), "done")
     return back(request)
+
+
+def tell(request: PageRequest, message: str, warnings: Iterable[str]) -> None:
+    """What a save has to say, for the page that comes next."""
+    messages.success(request, message)
+    for warning in warnings:
+        messages.warning(request, warning)
+
+
+def is_revealed(request: PageRequest) -> bool:
+    """Whether the request asks to see masked values, which only an Editor may."""
+    if asked := "reveal" in request.GET:
+        request.actor.require(Role.EDITOR, request.application.id)
+    return asked
 
 
 def _find(request: PageRequest, objects: QuerySet[Any], via: str, key: object) -> Model:

@@ -6,12 +6,11 @@ from django.db.models import QuerySet
 from pydantic import Field
 
 from accounts.models import Scope
+from automations import approvals
 from automations.bound import queueing
-from automations.bound import verbs as bound_verbs
 from automations.models import Automation
 from basics.documents import Document
 from basics.ids import find_by_id
-from ledger import approvals
 from ledger.reads import effects
 from ledger.reads.paging import page_of
 from runtime import models
@@ -76,9 +75,7 @@ def decline(call: Call, body: Decision) -> Approval:
 
 
 def _decide(call: Call, body: Decision, *, approved: bool) -> Approval:
-    approval = _approval(call)
-    decide = bound_verbs.decide if approval.run.feed == queueing.FEED else approvals.decide
-    decided = decide(approval, approved=approved, reason=body.reason or "", actor=call.actor)
+    decided = approvals.decide(_approval(call), approved=approved, reason=body.reason or "", actor=call.actor)
     return _describer([decided])(decided)
 
 

@@ -6,8 +6,6 @@ from accounts.models import Scope
 from automations.events import catalog, decision_model, reads
 from automations.events.reads import Event
 from basics.documents import Document
-from basics.errors import Invalid, Missing
-from integrations import registry
 from integrations.base import SourceField
 from ledger.reads.paging import page_of
 from runtime.agents.definition import ModelChoice
@@ -44,10 +42,6 @@ class DecisionModel(Document):
 @operation(Scope.TRIGGERS_READ)
 def list_event_types(call: Call) -> Page[EventType]:
     """List the events that an integration can start an automation on"""
-    try:
-        integration = registry.integration(call.path["integration"])
-    except Invalid as unknown:
-        raise Missing(unknown.message) from None
     return whole(
         EventType(
             id=each.id,
@@ -58,7 +52,7 @@ def list_event_types(call: Call) -> Page[EventType]:
             is_ci_signal=each.is_ci_signal,
             poll_seconds=int(each.poll_every.total_seconds()) if each.poll_every else None,
         )
-        for each in catalog.types_of(integration)
+        for each in catalog.types_of(call.integration)
     )
 
 

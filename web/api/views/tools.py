@@ -3,8 +3,6 @@ from pydantic import Field
 from accounts.engine import ActionType
 from accounts.models import Scope
 from basics.documents import Document
-from basics.errors import Invalid, Missing
-from integrations import registry
 from web.api.calls import Call
 from web.api.operations import operation
 from web.api.wire import Json, Page, whole
@@ -23,10 +21,6 @@ class Tool(Document):
 @operation(Scope.TRIGGERS_READ, Scope.AGENTS_READ)
 def list_tools(call: Call) -> Page[Tool]:
     """List the tools that an integration's connections can grant"""
-    try:
-        integration = registry.integration(call.path["integration"])
-    except Invalid as unknown:
-        raise Missing(unknown.message) from None
     return whole(
         Tool(
             id=tool.id,
@@ -37,5 +31,5 @@ def list_tools(call: Call) -> Page[Tool]:
             needs_approval=tool.needs_approval,
             takes_idempotency_header=tool.takes_idempotency_header,
         )
-        for tool in integration.tools
+        for tool in call.integration.tools
     )

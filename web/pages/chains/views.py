@@ -1,7 +1,4 @@
-from collections.abc import Sequence
-
 from django import forms
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
@@ -14,7 +11,7 @@ from automations.chains.documents import LIBRARY, POWER_STRIP, TOOLS
 from automations.models import Automation
 from basics.errors import Conflict, Invalid
 from web.pages.automations.frame import AUTOMATIONS
-from web.pages.base import PageRequest, done, page
+from web.pages.base import PageRequest, done, page, tell
 from web.pages.chains.steps import ChainEditor
 from web.pages.forms import Form, submitted
 
@@ -63,7 +60,7 @@ def _serve(request: PageRequest, editor: ChainEditor) -> HttpResponse:
     """A POST from htmx draws the form again. Any other deploys it."""
     if request.method == "POST" and not request.htmx and (saved := editor.deploy()):
         names = reads.step_names(saved.automation.definition.bindings).values()
-        _tell(request, f"Deployed {saved.automation}: {' → '.join(names)}.", saved.warnings)
+        tell(request, f"Deployed {saved.automation}: {' → '.join(names)}.", saved.warnings)
         return redirect("automation", saved.automation.id)
     context = {"editor": editor, "automation": editor.automation}
     return render(request, "chains/form.html" if request.htmx else "chains/edit.html", context)
@@ -77,7 +74,7 @@ def place(request: PageRequest, automation: Automation) -> HttpResponse:
         with form.refusals():
             hidden = () if form.cleaned_data["hostSurface"] == POWER_STRIP else ("hostSlotRef",)
             saved = verbs.place(automation, verbs.Place.parse(form.written_over({}, skip=hidden)), actor=request.actor)
-            _tell(request, f"Placed {saved.automation}.", saved.warnings)
+            tell(request, f"Placed {saved.automation}.", saved.warnings)
             return redirect("tools")
     return render(request, "chains/place.html", {"form": form, "automation": automation})
 
@@ -101,7 +98,7 @@ def import_script(request: PageRequest) -> HttpResponse:
             if form.cleaned_data["without_inputs"]:
                 script = script.model_copy(update={"inputs": None})
             imported = exchange.import_script(request.application, script, actor=request.actor)
-            _tell(request, f"{imported.action.capitalize()}: {imported.automation}.", imported.warnings)
+            tell(request, f"{imported.action.capitalize()}: {imported.automation}.", imported.warnings)
             return redirect("automation", imported.automation.id)
     return render(request, "chains/import.html", {"form": form})
 
@@ -111,9 +108,3 @@ def export_script(request: PageRequest, automation: Automation) -> HttpResponse:
     script = exchange.export_script(automation)
     disposition = content_disposition_header(as_attachment=True, filename=f"{script.id}.json")
     return HttpResponse(script.to_text(), "application/json", headers={"Content-Disposition": str(disposition)})
-
-
-def _tell(request: PageRequest, message: str, warnings: Sequence[str]) -> None:
-    messages.success(request, message)
-    for warning in warnings:
-        messages.warning(request, warning)

@@ -10,7 +10,7 @@ from automations.definition import Definition
 from automations.models import Automation
 from basics.errors import Invalid
 from web.pages.automations.frame import AUTOMATIONS, framed
-from web.pages.base import PageRequest, page
+from web.pages.base import PageRequest, page, tell
 from web.pages.paging import newest_first
 
 
@@ -40,9 +40,7 @@ def restore(request: PageRequest, automation: Automation, revision_id: UUID) -> 
     if automation.version == seen:
         messages.info(request, "It is already as that version has it.")
     else:
-        messages.success(request, f"Restored, as version {automation.version}.")
-        for warning in saved.warnings:
-            messages.warning(request, warning)
+        tell(request, f"Restored, as version {automation.version}.", saved.warnings)
     return redirect("automation-revisions", automation.id)
 
 

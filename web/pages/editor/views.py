@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from accounts.models import Role
 from automations.models import Automation
 from web.pages.automations.frame import AUTOMATIONS, framed
-from web.pages.base import PageRequest, page
+from web.pages.base import PageRequest, page, tell
 from web.pages.editor.editor import Editor
 
 
@@ -47,9 +47,7 @@ def _saved(request: PageRequest, editor: Editor) -> HttpResponse:
     if automation.version == before:
         messages.info(request, "Nothing was changed.")
     else:
-        messages.success(request, f"{'Saved' if before else 'Created'} {automation}.")
-        for warning in saved.warnings:
-            messages.warning(request, warning)
+        tell(request, f"{'Saved' if before else 'Created'} {automation}.", saved.warnings)
     return redirect("automation", automation.id)
 
 

@@ -5,11 +5,9 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from automations.bound import queueing
-from automations.bound import verbs as bound_verbs
+from automations import approvals
 from basics.errors import Invalid
 from basics.ids import NO_ID, as_uuid
-from ledger import approvals
 from ledger.reads import effects
 from runtime.models import Approval
 from web.pages.automations.frame import AUTOMATIONS
@@ -38,6 +36,5 @@ def decide(request: PageRequest, approval: Approval) -> HttpResponse:
     if (decision := request.POST.get("decision")) not in ("approve", "decline"):
         raise Invalid("Choose Approve or Decline.")
     approved = decision == "approve"
-    verb = bound_verbs.decide if approval.run.feed == queueing.FEED else approvals.decide
-    verb(approval, approved=approved, reason=request.POST.get("reason", ""), actor=request.actor)
+    approvals.decide(approval, approved=approved, reason=request.POST.get("reason", ""), actor=request.actor)
     return done(request, "Approved. The run goes on with exactly this call." if approved else "Declined.")

@@ -85,8 +85,8 @@ def many(request: PageRequest, automation: Automation, stage: str) -> HttpRespon
                 redrive=answers["redrive"],
                 actor=request.actor,
             )
-            unit = ledger.shape.unit.singular if result.affected == 1 else ledger.shape.unit.plural
-            return done(request, f"Settled {'and re-drove ' if answers['redrive'] else ''}{result.affected:,} {unit}.")
+            counted = ledger.shape.unit.counted(result.affected)
+            return done(request, f"Settled {'and re-drove ' if answers['redrive'] else ''}{counted}.")
     listed = list(stopped.defer("data").order_by("id")[:LISTED])
     writes = doubts.effects_of(ledger, [item.id for item in listed])
     rows = [(item, writes[item.id], str(item.id) in ticked) for item in listed]

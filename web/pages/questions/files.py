@@ -3,8 +3,8 @@ from django.utils.http import content_disposition_header
 
 from basics.errors import Missing
 from integrations import attachments
-from integrations.errors import NotApplied
 from ledger.models import Question
+from web.downloads import read_attachment
 
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -14,10 +14,7 @@ def attachment_response(question: Question, seat_id: int, sha256: str) -> HttpRe
     for seat in question.waiting.filter(id=seat_id).select_related("item"):
         for attachment in attachments.of_item(seat.item.data):
             if attachment.sha256 == sha256:
-                try:
-                    content = attachments.read(question.application_id, attachment)
-                except NotApplied as error:
-                    raise Missing(str(error)) from None
+                content = read_attachment(question.application_id, attachment)
                 is_picture = attachment.content_type in PICTURES
                 kind = attachment.content_type if is_picture else attachments.UNKNOWN_TYPE
                 disposition = content_disposition_header(not is_picture, attachment.name)

@@ -7,7 +7,6 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from accounts.models import Role
 from automations.models import Automation
 from automations.reads import ledger_of
 from basics.errors import Invalid, Missing
@@ -16,7 +15,7 @@ from ledger.shape import Stage
 from ledger.stage_tests import reads, setting, verbs
 from ledger.stage_tests.verbs import StageTestRequest
 from web.pages.automations.frame import AUTOMATIONS, framed
-from web.pages.base import PageRequest, page
+from web.pages.base import PageRequest, is_revealed, page
 from web.pages.paging import newest_first
 from web.pages.stage_tests.forms import AgainForm, ContinueForm
 
@@ -47,7 +46,7 @@ def step(request: PageRequest, automation: Automation, test_id: UUID) -> HttpRes
     if wanted == "cancel":
         test = verbs.cancel(test, actor=request.actor)
     elif wanted == "again":
-        again = AgainForm(test, request.POST, revealed=_revealed(request))
+        again = AgainForm(test, request.POST, revealed=is_revealed(request))
         if again.is_valid():
             with again.refusals():
                 return shown(request, automation, _start(request, test, again.request()))
@@ -68,7 +67,7 @@ def shown(request: PageRequest, automation: Automation, test: StageTest, **forms
 
 
 def _context(request: PageRequest, test: StageTest) -> dict[str, Any]:
-    revealed, finding, following = _revealed(request), test.finding, _next_to_test(test)
+    revealed, finding, following = is_revealed(request), test.finding, _next_to_test(test)
     steps = list(reads.walk(test.ledger, test.walk_id).defer("input", "verdict"))
     return {
         "test": test,
@@ -116,9 +115,3 @@ def _continuing(test: StageTest, stage: Stage) -> dict[str, Any]:
 
 def _start(request: PageRequest, after: StageTest, asked: dict[str, Any]) -> StageTest:
     return verbs.start(after.ledger, StageTestRequest.parse(asked), actor=request.actor)
-
-
-def _revealed(request: PageRequest) -> bool:
-    if asked := "reveal" in request.GET:
-        request.actor.require(Role.EDITOR, request.application.id)
-    return asked

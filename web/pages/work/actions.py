@@ -111,7 +111,7 @@ def bulk(request: PageRequest, automation: Automation, name: str) -> HttpRespons
         "form": form,
         "verb": verb,
         "count": count,
-        "counted": _counted(ledger, count),
+        "counted": ledger.shape.unit.counted(count),
         "everything": everything,
         "ticked": [] if everything else ticked,
         "left_out": 0 if everything else len(ticked) - count,
@@ -127,15 +127,10 @@ def count_seen(request: PageRequest) -> int:
 
 
 def _outcome(automation: Automation, verb: BulkVerb, result: repairs.BulkResult) -> str:
-    message = f"{verb.past} {_counted(ledger_of(automation), result.affected)}."
+    message = f"{verb.past} {ledger_of(automation).shape.unit.counted(result.affected)}."
     if moved := result.matched - result.affected:
         message += f" Another {moved:,} had moved on meanwhile."
     return message + (held_note(automation) if verb.apply is repairs.redrive_many else "")
-
-
-def _counted(ledger: Ledger, count: int) -> str:
-    unit = ledger.shape.unit
-    return f"{count:,} {unit.singular if count == 1 else unit.plural}"
 
 
 def held_note(automation: Automation) -> str:

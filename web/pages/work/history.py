@@ -6,7 +6,6 @@ from django.db.models import Q
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import render
 
-from accounts.models import Role
 from automations.models import Automation
 from automations.reads import ledger_of
 from basics.ids import NO_ID
@@ -19,7 +18,7 @@ from runtime.models import Run
 from web import downloads
 from web.pages.agents.views import RUN_TONES
 from web.pages.automations.frame import AUTOMATIONS, framed
-from web.pages.base import PageRequest, page
+from web.pages.base import PageRequest, is_revealed, page
 from web.pages.effects.shown import about
 from web.pages.work.rows import item_rows
 from web.pages.work.stages import TONES, title_of
@@ -116,9 +115,3 @@ def _event(shape: WorkShape, change: Transition, run: Run | None) -> Event:
     by_person = change.cause.startswith("OPERATOR_")
     tone = "accent" if by_person else "good" if change.cause == Cause.ADVANCED else TONES[change.to_status]
     return Event(change, headline, title_of(shape, change.stage_id), tone, run)
-
-
-def is_revealed(request: PageRequest) -> bool:
-    if asked := "reveal" in request.GET:
-        request.actor.require(Role.EDITOR, request.application.id)
-    return asked
