@@ -11,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from basics.errors import Invalid
 from integrations.base import Integration, Source
+from integrations.llm import ModelService
 
 ENTRY_POINT_GROUP = "stagewright.integrations"
 
@@ -31,6 +32,14 @@ def integration(id: str) -> Integration:
 
 def source(id: str) -> tuple[Integration, Source]:
     return _pick("source", _catalog()[1], id)
+
+
+def model_service_ids() -> list[str]:
+    return [each.id for each in integrations() if isinstance(each, ModelService)]
+
+
+def chat_ids() -> list[str]:
+    return [each.id for each in integrations() if each.chat]
 
 
 def _pick(noun: str, known: dict[str, T], id: str) -> T:

@@ -24,8 +24,7 @@ def show(out: Command, application: Application, as_json: bool) -> None:
         }
         for integration, source in registry.sources()
     ]
-    chatting = {each.id for each in registry.integrations() if each.chat}
-    chats = [slug for slug, kind in kinds.items() if kind in chatting]
+    chats = [slug for slug, kind in kinds.items() if kind in registry.chat_ids()]
     shaped = list(application.automations.filter(ledger__isnull=False).order_by("slug").values_list("slug", flat=True))
     if as_json:
         connections = [{"id": slug, "integrationId": kind} for slug, kind in kinds.items()]

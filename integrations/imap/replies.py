@@ -10,7 +10,7 @@ from django.core.exceptions import SuspiciousOperation
 from django.utils.html import strip_tags
 from imap_tools.message import MailMessage
 from imap_tools.query import AND
-from mailparser_reply import EmailReplyParser  # type: ignore[import-untyped]
+from mailparser_reply import EmailReplyParser
 
 from integrations import keys
 from integrations.attachments import MAX_BYTES

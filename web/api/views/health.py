@@ -5,7 +5,6 @@ from pydantic import Field
 from accounts.models import Scope
 from basics.documents import Document
 from integrations import registry
-from integrations.llm import ModelService
 from ledger.reads import connection_health
 from ledger.reads.connection_health import HEALTHY, UNKNOWN, Finding
 from web.api.calls import Call
@@ -58,8 +57,7 @@ def _as_credential(health: str) -> str:
 
 
 def _is_model(finding: Finding) -> bool:
-    wanted = finding.connection.integration_id
-    return any(each.id == wanted and isinstance(each, ModelService) for each in registry.integrations())
+    return finding.connection.integration_id in registry.model_service_ids()
 
 
 def _shared(finding: Finding) -> dict[str, object]:

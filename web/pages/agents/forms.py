@@ -7,7 +7,6 @@ from django import forms
 from basics import paths
 from basics.errors import Invalid
 from integrations import registry
-from integrations.llm import ModelService
 from integrations.models import Connection
 from runtime.agents.definition import PythonDefinition
 from web.pages.agents.tools import AgentTools
@@ -98,7 +97,7 @@ class ModelAgentForm(AgentForm):
         }
 
     def integrations(self) -> list[str]:
-        return [each.id for each in registry.integrations() if isinstance(each, ModelService)]
+        return registry.model_service_ids()
 
     def document(self) -> dict[str, Any]:
         document = super().document()

@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 
 from accounts.models import Contact, Role
@@ -13,7 +13,7 @@ from runtime.agents import verbs
 from runtime.models import Agent
 from web.pages.agents.views import AGENTS
 from web.pages.base import PageRequest, page
-from web.pages.forms import Form
+from web.pages.forms import Form, submitted
 
 
 def target_choices(known: Iterable[Contact]) -> dict[str, str]:
@@ -34,7 +34,10 @@ def target_from(text: str) -> dict[str, Any]:
 
 class SlotForm(Form):
     name = forms.CharField(label="Slot name", max_length=100, help_text="Use a name again to change whom it means.")
-    target = forms.ChoiceField(label="Means")
+
+    def __init__(self, data: QueryDict | None, targets: dict[str, str]) -> None:
+        super().__init__(data)
+        self.fields["target"] = forms.ChoiceField(label="Means", choices=list(targets.items()))
 
 
 @page("agents", of=AGENTS)
@@ -44,8 +47,7 @@ def slots(request: PageRequest, agent: Agent) -> HttpResponse:
         messages.success(request, f"Removed the slot {removed}.")
         return redirect("agent-slots", agent.id)
     choices = target_choices(request.application.contacts.order_by("slug"))
-    form = SlotForm(request.POST if request.method == "POST" else None)
-    form.fields["target"].choices = choices  # type: ignore[attr-defined]
+    form = SlotForm(submitted(request), choices)
     if form.is_valid():
         with form.refusals():
             name = form.cleaned_data["name"]

@@ -71,12 +71,11 @@ class Step(Row):
         return super().shown() | {"then": FORK if len(targets) > 1 else next(iter(targets), "")}
 
     def answered(self, document: Json) -> Json:
-        names, then = self.parent.names, self.fields["then"]
+        names = self.parent.names
         choices = [("", "Nothing: it is the last"), *((key, name) for key, name in names.items() if key != self.slug)]
         if (chosen := self.answer("then")) in (FORK, self.slug):
             choices.append((chosen, " and ".join(names[key] for key in self.targets)))
-        assert isinstance(then, forms.ChoiceField)
-        then.choices = choices
+        self.offer_choices("then", choices)
         return {key: value for key, value in super().answered(document).items() if key != "then"}
 
     @property

@@ -39,7 +39,7 @@ class BoundAgent(Row):
     sections: Sequence[type[Part]] = (Mappings,)
 
     def questions(self) -> dict[str, forms.Field]:
-        agents = [(each.slug, f"{each}{'' if each.deployed_id else ' (not deployed)'}") for each in self.visit.agents]
+        agents = fields.with_deployment(self.visit.agents)
         return {
             "agentId": fields.Choice("Bound agent", [("", "Choose…"), *agents], stored=self.stored.get("agentId")),
             "settings.instruction": fields.prose("Its own instruction", "Optional. It follows the prompt.", rows=1),

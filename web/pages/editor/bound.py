@@ -67,7 +67,7 @@ class Destination(Row):
     body = "editor/destination.html"
 
     def questions(self) -> dict[str, forms.Field]:
-        chatting = {integration.id for integration in registry.integrations() if integration.chat}
+        chatting = registry.chat_ids()
         chats = [(each.slug, str(each)) for each in self.visit.connections if each.integration_id in chatting]
         return {
             "kind": fields.Choice("Send to", DESTINATIONS.items()),

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from django import forms
 
 from basics import instants
+from runtime.models import Agent
 from web.pages.forms import LinesField, TextField
 
 
@@ -102,6 +103,11 @@ class Moment(forms.Field):
             return instants.to_ms(datetime.fromisoformat(value).replace(tzinfo=self.zone)) if value else None
         except (ValueError, OverflowError):
             raise forms.ValidationError("Give a date and a time.") from None
+
+
+def with_deployment(agents: Iterable[Agent]) -> list[tuple[str, str]]:
+    """As choices, which say of an agent that it is not deployed."""
+    return [(each.slug, str(each) if each.deployed_id else f"{each} (not deployed)") for each in agents]
 
 
 def split(commas: str) -> list[str]:

@@ -81,6 +81,12 @@ class Part(Form):
     def child(self) -> dict[str, "Part"]:
         return {part.slug: part for part in self.parts}
 
+    def offer_choices(self, name: str, choices: Iterable[tuple[str, str]]) -> None:
+        """For a field whose choices depend on other parts, which do not exist yet when it is made."""
+        field = self.fields[name]
+        assert isinstance(field, forms.ChoiceField)
+        field.choices = list(choices)
+
     def answer(self, name: str) -> Any:
         """What the field holds now."""
         return self.cleaned_data[name] if self.touched(name) else self.initial.get(name)

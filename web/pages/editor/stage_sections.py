@@ -38,7 +38,7 @@ class AgentWork(StageSection):
     body = "editor/stage_agent.html"
 
     def questions(self) -> dict[str, forms.Field]:
-        agents = [(each.slug, f"{each}{'' if each.deployed_id else ' (not deployed)'}") for each in self.visit.agents]
+        agents = fields.with_deployment(self.visit.agents)
         return {
             "agentId": fields.Choice("Agent", [("", "None"), *agents], stored=self.stored.get("agentId")),
             "instruction": fields.prose(
@@ -87,7 +87,7 @@ class Outcomes(StageSection):
         # Routes are held by row, so that they follow a stage whose id changes.
         ticked = self.answer("routes")
         keys = [key for key in dict.fromkeys([*self.initial["routes"], *ticked]) if key in ticked]
-        self.fields["routes"].choices = self.stages.targets(self.parent, keep=keys)  # type: ignore[attr-defined]
+        self.offer_choices("routes", self.stages.targets(self.parent, keep=keys))
         return put(super().answered(document), "routes", [self.stages.ids[k] for k in keys if k in self.stages.ids])
 
 

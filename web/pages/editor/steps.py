@@ -112,7 +112,7 @@ class Rule(Row):
         }
         gone = {then: "A stage that was removed"} if then.startswith(ROUTE) and then not in routes else {}
         choices = {"": "Only set fields"} | routes | gone | STOPS
-        self.fields["then"].choices = list(choices.items())  # type: ignore[attr-defined]
+        self.offer_choices("then", choices.items())
         if gone:
             self.complain("then", ["Its stage was removed. Choose another."])
         if self.stops and not self.answer("reason"):

@@ -7,7 +7,6 @@ from accounts.models import Role
 from automations.events import decision_model
 from basics import paths
 from integrations import registry
-from integrations.llm import ModelService
 from integrations.models import Connection
 from web.pages.base import PageRequest, page
 from web.pages.forms import Form, submitted
@@ -18,7 +17,7 @@ OUTPUTS = {"NATIVE": "With structured output", "PROMPTED": "In the prompt, for a
 class ModelForm(Form):
     def __init__(self, request: PageRequest) -> None:
         super().__init__(submitted(request))
-        services = [each.id for each in registry.integrations() if isinstance(each, ModelService)]
+        services = registry.model_service_ids()
         ours = Connection.objects.filter(application=request.application, integration_id__in=services)
         self.connections = [(each.slug, str(each)) for each in ours.order_by("slug")]
         note = "USD for a million tokens. Empty uses the price list."
