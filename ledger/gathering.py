@@ -1,7 +1,7 @@
 """The groups that are gathering at a batch stage, and when each will run."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
@@ -17,6 +17,8 @@ from runtime.models.runs import SUSPENDED
 
 LOOK = 1000
 """How many of a lane's items are read at once. It is more than the largest batch."""
+LOOKS_A_PICK_UP = 2
+"""Past the front of a lane. They are made under the ledger's lock, so a longer search goes on at the next pick-up."""
 
 
 class State(StrEnum):
@@ -43,6 +45,21 @@ class Group:
     @property
     def is_ready(self) -> bool:
         return self.state not in (State.GATHERING, State.WAITING_FOR_RUNNING_BATCH)
+
+
+@dataclass
+class _Search:
+    """A way through one lane by value, which keeps each group together and can step over one that is busy."""
+
+    began_at: datetime
+    circumstances: tuple[object, ...]
+    rest: Q | None = field(default_factory=Q)
+    """None once it has reached the end."""
+    next_to_close: Group | None = None
+
+
+_searches: dict[tuple[UUID, str, UUID | None], _Search] = {}
+"""This process's latest, by ledger, stage and lane. One that is forgotten only starts over."""
 
 
 def suspended_runs(ledger: Ledger) -> QuerySet[Run]:
@@ -72,6 +89,8 @@ class Gathering:
         self._busy = {value for _, _, value in open_batches} if self.one_at_a_time else set()
         self.scanning = ledger.passes.filter(ended_at__isnull=True).exists()
         self.upstream_drained = self._is_upstream_drained()
+        self.has_more_to_search = False
+        """Set by `groups_to_run`. The caller must look again at once."""
 
     def _is_upstream_drained(self) -> bool:
         shape = self.ledger.shape
@@ -92,27 +111,58 @@ class Gathering:
         return _longest_waiting_first(group for items in due for group in self._count(items, most))
 
     def groups_to_run(self, lanes: Iterable[QuerySet[Item]]) -> list[Group]:
-        """Those at the front of each lane. Only where none of them is ready does it look further, until one is."""
+        """Those at the front of each lane. Only where none of them is ready does it look further."""
         found = []
         for lane in lanes:
             front = self.groups([lane], most=LOOK)
             found += front
             if sum(group.count for group in front) == LOOK and not any(group.is_ready for group in front):
-                found += self._search(lane)
+                found += self._search(lane, front[0].intake_id)
         return _longest_waiting_first(found)
 
-    def _search(self, lane: QuerySet[Item]) -> Iterator[Group]:
-        """Go through a lane by value, which keeps each group together and can step over one that is busy."""
-        rest = by_value = self._due_by_value(lane)
-        while (first := rest.values_list("batch_value", flat=True).first()) is not None:
-            most = 1 if first in self._busy else LOOK
-            groups = self._count(rest, most)
-            yield from groups
-            if any(group.is_ready for group in groups) or sum(group.count for group in groups) < most:
-                return
+    def _search(self, lane: QuerySet[Item], intake_id: UUID | None) -> list[Group]:
+        key = self.ledger.id, self.stage.id, intake_id
+        search = _searches.get(key)
+        # One under way goes on whatever has changed, or a steady trickle of items would keep it from the end.
+        if search is None or (search.rest is None and self._is_outdated(search, lane)):
+            search = _searches[key] = _Search(self.now, self._circumstances)
+        for _ in range(LOOKS_A_PICK_UP):
+            if search.rest is not None and (ready := self._look(search, self._due_by_value(lane.filter(search.rest)))):
+                return ready
+        self.has_more_to_search |= search.rest is not None or self._is_outdated(search, lane)
+        return [search.next_to_close] if search.next_to_close else []
+
+    def _look(self, search: _Search, rest: QuerySet[Item]) -> list[Group]:
+        """The groups that are ready among the next items. If there are none, the search moves past them."""
+        values = rest.values_list("batch_value", flat=True)
+        first = values.first()
+        most = 1 if first in self._busy else LOOK
+        groups = self._count(rest, most)
+        if ready := [group for group in groups if group.is_ready]:
+            return ready
+        gathering = [group for group in (search.next_to_close, *groups) if group and group.state is State.GATHERING]
+        search.next_to_close = min(gathering, key=lambda group: group.closes_at, default=None)
+        if sum(group.count for group in groups) < most:
+            search.rest = None
+        else:
             # The last group may have been cut short, so the next look starts with it.
-            last = rest.values_list("batch_value", flat=True)[most - 1]
-            rest = by_value.filter(batch_value__gt=last) if last == first else by_value.filter(batch_value__gte=last)
+            last = values[most - 1]
+            search.rest = Q(batch_value__gt=last) if last == first else Q(batch_value__gte=last)
+        return []
+
+    @property
+    def _circumstances(self) -> tuple[object, ...]:
+        """All but the passing of time that can make a group ready. Every move of an item sets one of the first two."""
+        ledger = self.ledger
+        moves = ledger.follow_up_at, ledger.last_admitted_at, ledger.gathering_closed_at
+        return *moves, self.upstream_drained, self.batch, self._last_attempt
+
+    def _is_outdated(self, search: _Search, lane: QuerySet[Item]) -> bool:
+        return (
+            search.circumstances != self._circumstances
+            or bool(search.next_to_close and search.next_to_close.closes_at <= self.now)
+            or lane.filter(due_at__gt=search.began_at, due_at__lte=self.now).exists()
+        )
 
     def _due_by_value(self, items: QuerySet[Item]) -> QuerySet[Item]:
         # Given a range of times, SQLite would take the index that is in order of time, and sort the whole lane.

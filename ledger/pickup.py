@@ -198,4 +198,5 @@ class PickUp:
         retries = (lane.filter(due_at__gt=self.now).values_list("due_at", flat=True) for lane in lanes)
         self.look_again_at += [times.first() for times in retries]
         blocked = any(group.state is State.WAITING_FOR_RUNNING_BATCH for group in groups)
-        return Taken(drained=not (blocked or gathering.scanning))
+        self.look_again_at += [self.now] if gathering.has_more_to_search else []
+        return Taken(drained=not (blocked or gathering.scanning or gathering.has_more_to_search))

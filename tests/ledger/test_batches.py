@@ -103,9 +103,31 @@ def test_a_full_group_is_found_behind_a_long_queue_that_cannot_run(make, monkeyp
     monkeypatch.setattr("ledger.gathering.LOOK", 3)
     ledger = make({"groupBy": "team", "maxMembers": 2})
     admit(ledger, {f"{team}{n}": {"team": team} for n, team in enumerate(teams)})
-    jobs = [job for _ in range(3) for job in claim(ledger)]
-    assert [[key[0] for key in keys(job)] for job in jobs] == [[team, team] for team in expected]
+    assert [[key[0] for key in keys(job)] for job in claim_while_due(ledger)] == [[team, team] for team in expected]
     assert reads.batch_stages(fresh(ledger), most=3)[0].is_cut_short
+
+
+def claim_while_due(ledger):
+    jobs = []
+    for _ in range(40):
+        jobs += claim(ledger)
+        if (due_at := fresh(ledger).due_at) is None or due_at > timezone.now():
+            return jobs
+    pytest.fail("The ledger never comes to rest.")
+
+
+def test_a_pick_up_reads_little_of_a_long_queue_and_misses_no_group_that_fills_behind_it(
+    make, monkeypatch, django_assert_max_num_queries
+):
+    monkeypatch.setattr("ledger.gathering.LOOK", 3)
+    ledger = make({"groupBy": "team", "maxMembers": 2})
+    first, *_ = admit(ledger, {f"{n:02}": {"team": f"{n:02}"} for n in range(30)})
+    for _ in range(3):
+        with django_assert_max_num_queries(35):
+            assert claim(ledger) == []
+    admit(ledger, {"late": {"team": "05"}})
+    assert [keys(job) for job in claim_while_due(ledger)] == [["05", "late"]]
+    assert fresh(ledger).due_at == first.entered_at + timedelta(minutes=10)
 
 
 def test_a_last_attempt_at_the_back_of_a_long_queue_still_runs_alone(make, monkeypatch):
