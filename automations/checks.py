@@ -14,6 +14,7 @@ from automations.models import Automation
 from automations.schedule import Schedule
 from basics.errors import Conflict, Invalid
 from ledger.questions import people
+from ledger.shape import rule_checks
 from runtime.models import Agent
 
 SHORTEST_GAP_FOR_BOUND_AGENTS = timedelta(minutes=5)
@@ -75,6 +76,7 @@ def warnings(automation: Automation, given: Definition, old: Definition | None) 
         yield "It has no stages, so items will wait until it has."
     if new.work_shape:
         yield from people.warnings(automation.application_id, new.work_shape)
+        yield from rule_checks.warnings(new.work_shape)
     agents = Agent.objects.filter(application=automation.application_id)
     if not new.work_shape and not new.bindings:
         yield "No agent is bound to it, so it has nothing to run."

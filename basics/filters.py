@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self
 
@@ -26,6 +27,8 @@ Operator = Literal[
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_DAY = len("2026-01-31")
+_YES_OR_NO = {"yes": True, "no": False}
 
 
 class NotComparable(ValueError):
@@ -71,6 +74,8 @@ class Condition(Document):
                 self._require_same_kind(found)
                 return _equal(found, self.value) == (self.operator == "EQUALS")
             case "IN":
+                if self.value and not any(_is_of_its_kind(found, option) for option in self.value):
+                    raise NotComparable(f"{self.path} is not of the same kind as any value in the list")
                 return any(_equal(found, option) for option in self.value)
             case "CONTAINS" | "NOT_CONTAINS":
                 return _contains(found, self.value) == (self.operator == "CONTAINS")
@@ -78,19 +83,18 @@ class Condition(Document):
                 return _text(found).startswith(_text(self.value))
             case "ENDS_WITH":
                 return _text(found).endswith(_text(self.value))
-        read = _date if _date(self.value) else _number
+        day = _date(self.value)
+        read = _number if not day else _instant if len(day) > _DAY and _instant(day) else _date
         left: Any = read(found)
-        if left is None:
-            raise NotComparable(f"{self.path} is not a {'date' if read is _date else 'number'}")
+        if left is None or (read is _date and not _instant(left[:_DAY])):
+            raise NotComparable(f"{self.path} is not a {'number' if read is _number else 'date'}")
         right = read(self.value)
         return bool(left > right if self.operator == "GREATER_THAN" else left < right)
 
     def _require_same_kind(self, found: Any) -> None:
-        if isinstance(self.value, bool):
-            if _text(found) not in ("true", "false"):
-                raise NotComparable(f"{self.path} is neither true nor false")
-        elif isinstance(self.value, int | float) and _number(found) is None:
-            raise NotComparable(f"{self.path} is not a number")
+        if not _is_of_its_kind(found, self.value):
+            what = "neither true nor false" if isinstance(self.value, bool) else "not a number"
+            raise NotComparable(f"{self.path} is {what}")
 
 
 class Filter(Document):
@@ -120,7 +124,25 @@ def _date(value: Any) -> str | None:
     return value.strip() if isinstance(value, str) and _ISO_DATE.fullmatch(value.strip()) else None
 
 
+def _instant(value: Any) -> datetime | None:
+    """A date is its midnight, and a time without a zone counts as UTC."""
+    try:
+        moment = datetime.fromisoformat(_date(value) or "")
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+def _is_of_its_kind(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, bool):
+        return _text(found) in ("true", "false")
+    return not isinstance(wanted, int | float) or _number(found) is not None
+
+
 def _equal(found: Any, wanted: Any) -> bool:
+    # A person is asked for yes or no, so that is what a rule on the answer says.
+    if isinstance(found, bool) and _text(wanted) in _YES_OR_NO:
+        return found is _YES_OR_NO[_text(wanted)]
     # Two texts compare as text, so that the code 007 is not the code 7.
     if not (isinstance(found, str) and isinstance(wanted, str)) and _number(wanted) is not None:
         return _number(found) == _number(wanted)

@@ -15,7 +15,7 @@ from ledger.models import Cause, Status
 from ledger.results import BadResult, FailedCheck, StageResult
 from ledger.shape import Stage, WorkShape
 from ledger.shape.document import Rule, Split
-from ledger.splitting import MAX_CHILDREN, MAX_COPIED_BYTES
+from ledger.splitting import ATTACHMENTS, MAX_CHILDREN, MAX_COPIED_BYTES
 from runtime.models import Effect
 
 
@@ -154,7 +154,7 @@ def conclude(shape: WorkShape, stage: Stage, data: Any, result: StageResult) -> 
         business_key="|".join(parts.values()) if parts and not lacking else None,
         key_incomplete=bool(lacking),
     )
-    return _split(stage.split, advance) if stage.split else advance
+    return _split(shape, stage.split, advance) if stage.split else advance
 
 
 def merged(data: Any, added: dict[str, Any]) -> Any:
@@ -170,8 +170,9 @@ def _first_match(stage: Stage, data: Any) -> tuple[int, Rule | None]:
     return next(matching, (0, None))
 
 
-def _split(split: Split, advance: Verdict) -> Verdict:
-    elements = paths.read(advance.data, split.path)
+def _split(shape: WorkShape, split: Split, advance: Verdict) -> Verdict:
+    # An event that came with no files has no list of them.
+    elements = paths.read(advance.data, split.path, [] if split.path == ATTACHMENTS and not shape.door else None)
     if not isinstance(elements, list) or len(elements) > MAX_CHILDREN:
         detail = f"{split.path} cannot be split, because it is not a list of at most {MAX_CHILDREN:,}."
         return Verdict(Kind.DEAD, Cause.REQUIREMENT_MISSING, advance.data, detail, advance.produced)

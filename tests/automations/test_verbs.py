@@ -255,6 +255,17 @@ def test_what_is_saved_but_may_surprise_gets_a_warning(automation, changes, warn
     assert warning in said
 
 
+def test_a_rule_that_waits_for_an_answer_that_cannot_come_gets_a_warning(application, automation):
+    field = {"type": "OPTION", "options": ["approve", "reject"]}
+    ask = {"to": {"queue": True}, "answeredWhenPath": "decision", "answerField": field}
+    when = {"conditions": [{"path": "decision", "operator": "IN", "value": ["Reject", "declined"]}]}
+    asking = {"id": "ask", "kind": "ASK", "ask": ask, "rules": [{"when": when, "ignoreReason": "Refused"}]}
+    stages = [asking, {"id": "done", "kind": "TERMINAL"}]
+    assert update(automation, workShape=shape(application) | {"stages": stages}).warnings == [
+        'Rule 1 of ask compares decision with "declined", which it never is. It is one of approve, reject.'
+    ]
+
+
 def test_only_another_source_moves_the_cursor(application, automation):
     verbs.reset_cursor(automation, value="page-7", expected_version=0, actor=OPERATOR)
 

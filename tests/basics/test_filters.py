@@ -11,6 +11,8 @@ RECORD = {
     "day": "2026-03-01",
     "none": " ",
     "ok": True,
+    "refused": False,
+    "at": "2026-03-01 13:00:00+02:00",
 }
 
 
@@ -22,6 +24,11 @@ RECORD = {
         ("code", "EQUALS", "007", "7"),
         ("total", "EQUALS", 12.5, 12),
         ("ok", "EQUALS", "true", False),
+        ("ok", "EQUALS", "Yes", "no"),
+        ("refused", "EQUALS", "no", "yes"),
+        ("refused", "IN", ["no"], ["yes"]),
+        ("at", "GREATER_THAN", "2026-03-01T10:59:00Z", "2026-03-01T11:00:00Z"),
+        ("at", "LESS_THAN", "2026-03-01 12:00", "2026-03-01"),
         ("name", "CONTAINS", "ME L", "x"),
         ("tags", "CONTAINS", "red", "re"),
         ("name", "NOT_CONTAINS", "x", "acme"),
@@ -45,12 +52,20 @@ def test_presence():
     assert (paths("EXISTS"), paths("IS_EMPTY")) == (["name", "none"], ["none", "absent"])
 
 
-@pytest.mark.parametrize("path", ["absent", "name"])
-def test_what_cannot_be_compared_matches_nothing_or_is_reported(path):
-    condition = Condition(path=path, operator="GREATER_THAN", value=5)
-    assert not condition.holds(RECORD)
+@pytest.mark.parametrize(
+    ("path", "operator", "value"),
+    [
+        ("absent", "GREATER_THAN", 5),
+        ("name", "GREATER_THAN", 5),
+        ("name", "IN", [1, 2]),
+        ("swapped", "GREATER_THAN", "2026-06-01"),
+    ],
+)
+def test_what_cannot_be_compared_matches_nothing_or_is_reported(path, operator, value):
+    condition, record = Condition(path=path, operator=operator, value=value), RECORD | {"swapped": "2026-31-01"}
+    assert not condition.holds(record)
     with pytest.raises(NotComparable, match=path):
-        condition.holds(RECORD, strict=True)
+        condition.holds(record, strict=True)
 
 
 def test_all_any_and_none():

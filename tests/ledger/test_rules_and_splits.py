@@ -2,6 +2,7 @@ import pytest
 
 from basics.errors import Invalid
 from ledger import verdicts
+from ledger.questions import meaning
 from ledger.shape import WorkShape
 from tests.support.ledgers import DONE, admit, causes, claim, fresh, item, make_ledger, python_agent, stage, where, work
 from tests.support.tools import erp_connection, sink_stage
@@ -114,3 +115,19 @@ def test_an_element_cannot_replace_what_a_rule_gave_its_parent(application):
     admit(ledger, {"k": {"total": 3, "lines": [{"account": "theirs", "total": 1}]}})
     work()
     assert fresh(ledger).items.get(parent_key="k").data == {"account": "ours", "total": 1}
+
+
+@pytest.mark.parametrize(("reply", "kind"), [("No", "IGNORE"), ("yes", "ADVANCE")])
+def test_a_rule_on_a_yes_or_no_answer_can_say_no(reply, kind):
+    ask = {"to": {"queue": True}, "answeredWhenPath": "approved", "answerField": {"type": "BOOLEAN"}}
+    rule = {"when": {"conditions": [{"path": "approved", "operator": "EQUALS", "value": "no"}]}, "ignoreReason": "No"}
+    shape = WorkShape.parse({"stages": [{"id": "ask", "kind": "ASK", "ask": ask, "rules": [rule]}, DONE]})
+    asking = shape.stages[0]
+    assert meaning.verdict(shape, asking, {}, meaning.value_of(asking.ask.answer_field, reply)).kind == kind
+
+
+@pytest.mark.parametrize(("door", "kind"), [(None, "IGNORE"), ({"doorId": "imap_messages"}, "DEAD")])
+def test_only_an_event_with_no_files_counts_as_an_empty_list_of_them(door, kind):
+    split = {"id": "each", "kind": "PROCESS", "split": {"path": "attachments"}}
+    shape = WorkShape.parse({"door": door, "stages": [split, DONE]})
+    assert verdicts.decide(shape, shape.stages[0], {"text": "Thanks"}, None).kind == kind
