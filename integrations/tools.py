@@ -94,6 +94,10 @@ class Tool(ABC):
         """None for a tool whose arguments are not known before it is resolved."""
         return [*self.schema().get("properties", {}), *self.unoffered]
 
+    def required_with(self, arguments: Mapping[str, Any]) -> list[str]:
+        """The arguments that a call needs, given that it has these."""
+        return list(self.schema().get("required", ()))
+
     def read(self, arguments: Mapping[str, Any]) -> Any:
         """What `call` gets. Raises `Invalid`."""
         return self.arguments.parse(arguments)

@@ -60,6 +60,9 @@ class RequestArguments(Document):
     def _says_each_thing_once(self) -> Self:
         if self.body is not None and (self.form is not None or self.attachment):
             raise ValueError("Send either json, or a form and an attachment.")
+        if "method" not in self.model_fields_set and (self.body is not None or self.form or self.attachment):
+            # As a GET it would most likely be answered 200, with nothing written.
+            raise ValueError("Give the method, such as POST, of a request that sends something.")
         if twice := self.query.keys() & parse_qs(self.path.partition("?")[2], keep_blank_values=True).keys():
             raise ValueError(f"The path already sets {', '.join(sorted(twice))}.")
         return self
@@ -72,6 +75,9 @@ class RequestTool(Tool):
     takes_idempotency_header = True
     unoffered = ("headers",)
     destination = ("method", "path")
+
+    def required_with(self, arguments: Mapping[str, Any]) -> list[str]:
+        return ["method"] if any(arguments.get(name) for name in ("json", "form", "attachment")) else []
 
     def action_type_of(self, arguments: Mapping[str, Any]) -> ActionType:
         return "READ_ONLY" if str(arguments.get("method")).upper() == "GET" else "IRREVERSIBLE"

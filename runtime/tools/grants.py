@@ -20,6 +20,7 @@ from integrations.models import Connection
 from integrations.tools import Tool
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
+_PART_OF_A_PATH = re.compile(rf"/{PLACEHOLDER.pattern}(?=/|$)")
 ITEM_VALUES = ("data", "key", "label")
 """What a placeholder in a fixed argument can start with."""
 
@@ -85,6 +86,11 @@ def placeholders(value: Any) -> Iterator[str]:
 
 def fixed_arguments(grant: ToolGrant, tool: Tool, known: Mapping[str, Any]) -> dict[str, Any]:
     """The grant's arguments with their placeholders filled, once: what a record holds is never expanded."""
+    for name in tool.destination:
+        # With a blank for its number, a call meant for /invoices/7 would go to all of /invoices/.
+        for path in _PART_OF_A_PATH.findall(str(grant.arguments.get(name, "")).partition("?")[0]):
+            if paths.is_blank(paths.read(known, path)):
+                raise Unfilled(path)
     return {
         name: _fill(value, known, lambda text, name=name: tool.escape(name, text))  # type: ignore[misc]
         for name, value in grant.arguments.items()
@@ -148,7 +154,7 @@ def problems(
 
 
 def _argument_problems(grant: ToolGrant, tool: Tool, names: list[str], whole: bool) -> Iterator[tuple[str, str]]:
-    for name in (*tool.must_fix, *(tool.schema().get("required", ()) if whole else ())):
+    for name in (*tool.must_fix, *(tool.required_with(grant.arguments) if whole else ())):
         if name not in grant.arguments:
             yield "arguments", f"{name} must be set here."
     for name in grant.arguments.keys() - set(names):

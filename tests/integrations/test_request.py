@@ -64,6 +64,11 @@ def test_one_argument_cannot_undo_another(erp, arguments, problem):
         use(erp, "request", POST | arguments)
 
 
+def test_a_body_is_never_sent_with_a_get_that_nobody_chose(erp):
+    with pytest.raises(Invalid, match="Give the method"):
+        use(erp, "request", {"path": "/in"}, {"json": {"total": 1}})
+
+
 def test_a_redirect_after_a_write_is_neither_followed_nor_taken_for_a_refusal(erp, server):
     server.on("POST", "/in", Reply(status=307, headers={"Location": "/in/7"}))
     with pytest.raises(OutcomeUnknown):

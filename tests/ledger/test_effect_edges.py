@@ -8,6 +8,7 @@ import pytest
 from django.db import OperationalError
 
 from accounts.access import OPERATOR
+from basics.errors import Invalid
 from ledger import approvals, repairs
 from ledger.models import StagePause
 from runtime import journal
@@ -138,3 +139,19 @@ def test_a_429_costs_no_attempt_though_the_database_is_away_for_its_hold(applica
     with patch("runtime.pacing.hold", side_effect=OperationalError):
         work()
     assert (item(ledger, "k").status, item(ledger, "k").attempts) == ("READY", 0)
+
+
+def test_a_sink_with_a_body_and_no_method_is_refused(application, erp):
+    sink = sink_stage(arguments={"path": "/invoices", "json": {"number": "{{data.number}}"}})
+    with pytest.raises(Invalid, match="method must be set"):
+        make_ledger(application, sink)
+
+
+def test_a_blank_value_never_shortens_a_path(application, erp):
+    erp.on("DELETE", "/invoices/7", {})
+    sink = sink_stage(arguments={"method": "DELETE", "path": "/invoices/{{data.id}}?why={{data.why}}"})
+    ledger = make_ledger(application, sink, policy={"maxAttempts": 1})
+    admit(ledger, {"whole": {"id": 7, "why": ""}, "blank": {"id": "", "why": "void"}})
+    work()
+    assert (len(erp.requests), item(ledger, "whole").status) == (1, "DONE")
+    assert "need data.id" in item(ledger, "blank").last_error
