@@ -44,7 +44,13 @@ def find(top: Sequence[Row], wanted: Sequence[str]) -> Header | None:
         return _by_shape(top)
     names = set(map(name_of, wanted))
     found = [Header(i, row, _filled(row)) for i, row in enumerate(top) if names <= set(map(name_of, row.cells))]
-    return max(found, key=lambda header: header.fit, default=None)
+    unshadowed = (later for n, later in enumerate(found) if not any(_heads(each, later) for each in found[:n]))
+    return max(unshadowed, key=lambda header: header.fit, default=None)
+
+
+def _heads(earlier: Header, later: Header) -> bool:
+    """A row of data can hold a heading's word too, and is the wider one where the header has a gap."""
+    return earlier.fit > max(later.fit / 2, 1) and any(cell.strip()[:1].isdigit() for cell in later.row.cells)
 
 
 def _by_shape(top: Sequence[Row]) -> Header | None:

@@ -197,3 +197,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
             tracemalloc.stop()
 
     assert peak(12_000) < 1.5 * peak(2_000)
+
+
+def test_a_row_that_holds_the_id_columns_name_is_not_taken_for_a_header_with_a_gap(read):
+    records = read(",Invoice,Type\n0,A-1,Invoice\n1,A-2,Credit note\n", idColumn="Invoice")
+    assert [record.key for record in records] == ["A-1", "A-2"]
