@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 from uuid import UUID
@@ -25,6 +25,9 @@ PAGE_SIZE = 500
 PAGE_FILE_BYTES = 20_000_000
 MAX_TABLE_BYTES = 1_000_000_000
 REDACTED = "[redacted]"
+LONGEST_WAIT = timedelta(seconds=65)
+"""For `Page.waiting`. It outlasts a limit on requests a minute."""
+WAITED = "It waited where the service asked for a pause."
 _SHORTEST_SECRET = 4  # Hiding every "x" would garble a text and give the secret away.
 
 
@@ -129,6 +132,15 @@ class Listing:
         return int(answer)
 
 
+@dataclass(frozen=True)
+class Likeness:
+    """For a record whose id its sender chooses, and so may use twice: how to tell it from another with that id."""
+
+    paths: tuple[str, ...]
+    """Where a copy of it has the same values, whichever way it came."""
+    arrived_at: datetime | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     key: str | None
@@ -144,6 +156,7 @@ class Record:
     """Why it cannot be read. It is admitted dead, so that it does not vanish."""
     files: Sequence[attachments.File] = ()
     """Set by `carrying`."""
+    likeness: Likeness | None = None
 
     def carrying(self, files: Sequence[attachments.File]) -> Self:
         """The record with these attachments. One that is too large makes it unreadable, and the others are kept."""
@@ -160,6 +173,13 @@ class Page:
     """Safe to store once this page and all before it are admitted. None leaves the cursor where it is."""
     note: str = ""
     """A sentence that the pass shows."""
+    held_until: datetime | None = None
+    """Set by `waiting`."""
+
+    @classmethod
+    def waiting(cls, until: datetime) -> Self:
+        """For a source that got a 429 and can go on from there. It is asked for its next page at `until`."""
+        return cls((), note=WAITED, held_until=until)
 
 
 def pagefuls(records: Iterable[Record], most: int = PAGE_SIZE) -> Iterator[list[Record]]:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from integrations.base import Link, SourceField
+    from integrations.base import Likeness, Link, SourceField
 
 WEBHOOK_SECRET = "webhookSecret"
 
@@ -30,6 +30,8 @@ class Event:
     unreadable: str = ""
     files: Sequence[Any] = ()
     """Attachments, as a source's record carries them."""
+    likeness: "Likeness | None" = None
+    """For a polled event whose id its sender chooses. The paths are those of its item."""
 
 
 @dataclass(frozen=True)

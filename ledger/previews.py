@@ -14,7 +14,7 @@ from accounts.models import Role
 from basics import paths
 from basics.errors import Invalid
 from basics.ids import new_id
-from integrations.base import Record
+from integrations.base import WAITED, Record
 from integrations.errors import ServiceError
 from ledger import admission, results, scanning
 from ledger.models import Item, Ledger, Status
@@ -22,6 +22,7 @@ from ledger.questions.wording import Wording
 from ledger.requests import request_for
 from ledger.shape import Door, Stage, WorkShape
 from ledger.shape.checks import door_problems
+from ledger.twins import Twins
 from runtime.agents import prompts
 
 DEFAULT_RECORDS = 20
@@ -106,7 +107,8 @@ def try_source(
     ahead = None
     if cursor is not None and not apply_cursor:
         ahead = {_identity(record) for record in _read(application_id, door, cursor, MAX_COUNTED).records}
-    candidates = [admission.prepare(door, record) for record in reading.records]
+    records = list(map(Twins(ledger, door).told_apart, reading.records))
+    candidates = [admission.prepare(door, record) for record in records]
     keys = [candidate.key for candidate in candidates if candidate.key]
     held = {item.key: item for item in ledger.items.filter(key__in=keys).defer("data")} if ledger else {}
     listed = [
@@ -118,9 +120,9 @@ def try_source(
             unreadable=candidate.unreadable,
             state=_state(door, record, candidate.key, held),
             item=held.get(candidate.key or ""),
-            within_bound=ahead is None or _identity(record) in ahead,
+            within_bound=ahead is None or _identity(as_listed) in ahead,
         )
-        for record, candidate in zip(reading.records, candidates, strict=True)
+        for as_listed, record, candidate in zip(reading.records, records, candidates, strict=True)
     ]
     return SourceTest(door, cursor, listed, reading.pages, reading.cut_at)
 
@@ -141,8 +143,9 @@ def _read(application_id: UUID, door: Door, cursor: str | None, limit: int) -> R
     count = 0
     try:
         with closing(scanning.open_pages(application_id, door, cursor)) as pages:
-            for page in filter(lambda page: page.records, pages):
-                if count == MAX_PAGES:
+            for page in filter(lambda page: page.records or page.note == WAITED, pages):
+                # A person is waiting for this, so it does not sit out a pause.
+                if count == MAX_PAGES or page.note == WAITED:
                     return Reading(records, count, "PAGES")
                 count += 1
                 records += [replace(record, files=()) for record in page.records]

@@ -17,7 +17,7 @@ from integrations import attachments, registry
 from integrations import connections as links
 from integrations.base import Page
 from integrations.errors import ServiceError
-from ledger import admission, files, passes
+from ledger import admission, files, passes, twins
 from ledger.book import Book, opened
 from ledger.models import Ledger, Pass
 from ledger.shape import Door
@@ -84,7 +84,7 @@ class _Scan:
             if door and self.ledger.intake_room != 0:
                 with closing(open_pages(self.ledger.application_id, door, self.ledger.cursor)) as pages:
                     for page in pages:
-                        self._admit(door, page)
+                        self._admit(door, twins.told_apart(self.ledger, page))
             else:
                 self.left_some = True
         except (_Over, *DATABASE_AWAY):

@@ -10,6 +10,7 @@ from django.db import close_old_connections, transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from integrations.base import LONGEST_WAIT, Page
 from integrations.errors import ServiceError, Throttled
 from integrations.models import Connection
 from runtime.models import Run
@@ -95,16 +96,18 @@ def obeying_holds(connection_id: UUID, pages: Iterable[T]) -> Iterator[T]:
     try:
         _wait_out_hold(connection_id)
         for page in pages:
+            if until := page.held_until if isinstance(page, Page) else None:
+                hold(connection_id, until)
             yield page
-            _wait_out_hold(connection_id)
+            _wait_out_hold(connection_id, LONGEST_WAIT if until else LONGEST_SCAN_WAIT)
     except Throttled as throttled:
         hold(connection_id, throttled.until)
         raise
 
 
-def _wait_out_hold(connection_id: UUID) -> None:
+def _wait_out_hold(connection_id: UUID, longest: timedelta = LONGEST_SCAN_WAIT) -> None:
     held = Connection.objects.filter(id=connection_id).values_list("slug", "held_until")
-    give_up_at = timezone.now() + LONGEST_SCAN_WAIT
+    give_up_at = timezone.now() + longest
     while found := held.filter(held_until__gt=(now := timezone.now())).first():
         slug, until = found[0], found[1] or now
         if until > give_up_at:

@@ -23,6 +23,7 @@ from integrations import attachments, keys
 from integrations.base import Link, Record
 from integrations.events import Event
 from ledger import admission, files
+from ledger.twins import Twins
 from runtime import wake
 
 Outcome = Decision.Outcome
@@ -43,6 +44,7 @@ class Intake:
     events: list[StoredEvent] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     is_committed: bool = False
+    _twins: Twins | None = None
 
     def add(self, event: Event, listeners: Sequence[Automation], *, ignored: bool = False, by: str = "") -> None:
         """`ignored` treats them all as paused. `by` names a person who asked for it, which no pause holds back."""
@@ -59,6 +61,8 @@ class Intake:
         if any(decision.outcome == Outcome.WAITING for decision in decisions):
             files.keep(self.application_id, record.files)
             stored.holds_files = bool(record.files)
+            if event.likeness and listeners[0].ledger:
+                self._tell_apart(stored, event, listeners[0])
         self.events += [stored] if decisions else []
         self.decisions += decisions
 
@@ -91,6 +95,12 @@ class Intake:
         # If the transaction that took it failed, each tries by itself.
         if not self.is_committed:
             self.save()
+
+    def _tell_apart(self, stored: StoredEvent, event: Event, only_listener: Automation) -> None:
+        self._twins = self._twins or Twins(only_listener.ledger)
+        record = Record(stored.key, stored.data, stored.title, unreadable=stored.unreadable, likeness=event.likeness)
+        record = self._twins.told_apart(record)
+        stored.key, stored.unreadable = admission.item_key(record.key) or stored.key, record.unreadable
 
     def _stored(self, event: Event, record: Record) -> StoredEvent:
         key, label, data, unreadable = admission.prepare(None, record)

@@ -1,33 +1,38 @@
 """Walking a JSON list, page after page, in whichever way the service pages it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import httpx2
+from django.utils import timezone
 
 from basics import paths
 from basics.values import MAX_NESTING, shorten
 from integrations import keys
-from integrations.base import Link, Listing
-from integrations.errors import NotApplied, ServiceError
+from integrations.base import LONGEST_WAIT, Link, Listing
+from integrations.errors import NotApplied, ServiceError, Throttled
 from integrations.http.client import send_sync
 
 MAX_PAGES = 100_000
+MOST_WAITS_FOR_A_PAGE = 3
 _LONG_SECRET = 12  # A short password may also be an ordinary word, which a record must keep.
 
 
-def batches(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterator[list[Any]]:
-    """One list of records for each request. It ends only at the end of the source, and otherwise raises."""
+def batches(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterator[list[Any] | Throttled]:
+    """One list of records for each request. It ends only at the end of the source, and otherwise raises.
+
+    A 429 that is worth waiting out is yielded, and the next step asks for the same page again.
+    """
     if listing.answer("paging") in ("PAGE", "OFFSET"):
         return _counted(link, listing, params)
     return _followed(link, listing, params)
 
 
-def _followed(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterator[list[Any]]:
+def _followed(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterator[list[Any] | Throttled]:
     """Each page says where the next one is."""
     paging, path, visited = listing.answer("paging"), listing.query.strip(), set()
     for _ in range(MAX_PAGES):
-        response, body = _get(link, path, params)
+        response, body = yield from _patiently(link, path, params)
         yield _items(link, body, listing)
         if paging in ("NEXT_URL", "TOKEN"):
             following = _pointer(body, listing.answer("nextPath"))
@@ -45,7 +50,7 @@ def _followed(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterat
     raise _endless()
 
 
-def _counted(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterator[list[Any]]:
+def _counted(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterator[list[Any] | Throttled]:
     """Only an empty page ends it: a short one may just mean that the service has a smaller page size."""
     by_page = listing.answer("paging") == "PAGE"
     name = listing.answer("pageParam") or ("page" if by_page else "offset")
@@ -53,7 +58,7 @@ def _counted(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterato
     previous = None
     for number in range(1, MAX_PAGES + 1):
         try:
-            _, body = _get(link, listing.query.strip(), {**params, name: str(place)})
+            _, body = yield from _patiently(link, listing.query.strip(), {**params, name: str(place)})
         except NotApplied as error:
             if error.status == 404 and by_page and number > 1:
                 return
@@ -68,6 +73,20 @@ def _counted(link: Link, listing: Listing, params: Mapping[str, str]) -> Iterato
             return
         place, previous = place + (1 if by_page else len(items)), items
     raise _endless()
+
+
+def _patiently(
+    link: Link, path: str, params: Mapping[str, str]
+) -> Generator[Throttled, None, tuple[httpx2.Response, Any]]:
+    """The next pass would start from the first page again, and be stopped at this very one."""
+    for _ in range(MOST_WAITS_FOR_A_PAGE):
+        try:
+            return _get(link, path, params)
+        except Throttled as throttled:
+            if throttled.until > timezone.now() + LONGEST_WAIT:
+                raise
+            yield throttled
+    return _get(link, path, params)
 
 
 def _get(link: Link, path: str, params: Mapping[str, str]) -> tuple[httpx2.Response, Any]:

@@ -10,9 +10,10 @@ from django.utils import timezone
 from basics import paths
 from basics.errors import Invalid
 from basics.instants import to_ms
+from basics.values import shorten
 from integrations import keys
 from integrations.base import PAGE_SIZE, Link, Listing, Option, Page, Record, Source, SourceField
-from integrations.errors import ServiceError
+from integrations.errors import ServiceError, Throttled
 from integrations.http import paging
 from integrations.http.cursors import Mark
 
@@ -112,9 +113,18 @@ class _Scan:
 
     def pages(self) -> Iterator[Page]:
         started, requests = timezone.now(), 0
+        has_warned = False
         for records in self._listed():
+            if isinstance(records, Throttled):
+                if not requests:
+                    raise records
+                yield Page.waiting(records.until)
+                continue
             requests += 1
             yield from _in_pages([self._noted(record) for record in records])
+            if not has_warned and (warning := _shared_id(records)):
+                has_warned = True
+                yield Page((), note=warning)
         if not self.cursor_param or self.newest is None:
             return
         # A record that changed during the scan, or is dated in the future, says nothing of what was read.
@@ -125,6 +135,9 @@ class _Scan:
             # A row that is deleted or edited shifts the rest, and one can slip between two pages unseen.
             slipped = False
             for records in self._listed():
+                if isinstance(records, Throttled):
+                    yield Page.waiting(records.until)
+                    continue
                 missed = [record for record in records if record.key and self.seen.add(record.key)]
                 slipped = slipped or any(self._lies_behind(record, reached) for record in missed)
                 yield from _in_pages(missed)
@@ -132,10 +145,15 @@ class _Scan:
                 return
         yield Page((), str(reached))
 
-    def _listed(self) -> Iterator[list[Record]]:
+    def _listed(self) -> Iterator[list[Record] | Throttled]:
         since = self._since()
         params = {self.cursor_param: str(since)} if self.cursor_param and since else {}
-        for number, items in enumerate(paging.batches(self.link, self.listing, params), 1):
+        number = 0
+        for items in paging.batches(self.link, self.listing, params):
+            if isinstance(items, Throttled):
+                yield items
+                continue
+            number += 1
             records = (self._record(item, f"page {number}, record {place}") for place, item in enumerate(items, 1))
             yield [record for record in records if not self._is_before_start(record)]
 
@@ -178,6 +196,18 @@ class _Scan:
 
     def _mark(self, record: Record) -> Mark | None:
         return Mark.read(record.cursor_value, self.format) if record.cursor_value else None
+
+
+def _shared_id(records: list[Record]) -> str:
+    """Within one answer. Across two, it may be one record that was edited between them."""
+    first: dict[str, Record] = {}
+    for record in records:
+        if record.key and (earlier := first.setdefault(record.key, record)).data != record.data:
+            return (
+                f"Different records share the id {shorten(record.key, 100)}, at {earlier.position} and at "
+                f"{record.position}. Only one of each id is admitted, so check idPath."
+            )
+    return ""
 
 
 def _in_pages(records: list[Record]) -> Iterator[Page]:

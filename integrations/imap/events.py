@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -12,6 +13,8 @@ from integrations.base import Link, Listing, Record, SourceField
 from integrations.events import Event, EventPage, EventType
 from integrations.imap import session
 from integrations.imap.source import RESCANNED, ImapMessages
+
+_SAME_IN_A_COPY = ("author", "payload.date", "title", "text", attachments.KEY)
 
 
 class MessageReceived(EventType):
@@ -75,4 +78,5 @@ def _event(link: Link, record: Record) -> Event:
         automatic=data.get("automatic") or ("This mailbox sent it itself." if data.get("from") in own else ""),
         unreadable=record.unreadable,
         files=record.files,
+        likeness=record.likeness and replace(record.likeness, paths=_SAME_IN_A_COPY),
     )

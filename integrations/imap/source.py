@@ -13,13 +13,14 @@ from imap_tools.query import AND
 from basics.errors import Invalid
 from basics.values import shorten
 from integrations import keys
-from integrations.base import Link, Listing, Page, Record, Source, SourceField, pagefuls
+from integrations.base import Likeness, Link, Listing, Page, Record, Source, SourceField, pagefuls
 from integrations.errors import ServiceError
 from integrations.imap import messages, session
 from integrations.imap.session import Folder
 
 MESSAGES_AT_ONCE = 50
 MAX_MESSAGE_BYTES = 100_000_000
+_SAME_IN_A_COPY = ("from", "date", "subject", "text", "attachments")
 RESCANNED = "The mailbox was renumbered or the folder changed, so it was read again from the start."
 
 
@@ -93,7 +94,8 @@ def _record(folder: Folder, uid: int, start_from: datetime | None) -> Record | N
         record = replace(head, unreadable="The mail is larger than 100 MB.").carrying([])
     else:
         record = messages.read(raw, position)
-    return replace(record, data=record.data | {"received": received and received.isoformat()}, cursor_value=str(uid))
+    data = record.data | {"received": received and received.isoformat()}
+    return replace(record, data=data, cursor_value=str(uid), likeness=Likeness(_SAME_IN_A_COPY, received))
 
 
 def _received(answer: bytes) -> datetime | None:

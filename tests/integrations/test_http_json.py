@@ -174,3 +174,9 @@ def test_answers_that_cannot_work_are_refused(parameters, field):
     with pytest.raises(Invalid) as raised:
         HttpJson().check(Listing("/rows", parameters))
     assert list(raised.value.fields) == [f"parameters.{field}"]
+
+
+def test_different_records_with_one_id_are_pointed_out(server):
+    server.on("GET", "/rows", [{"id": 1}, {"id": 1}, {"id": 2, "line": 1}, {"id": 2, "line": 2}])
+    [note] = [page.note for page in pages(server) if page.note]
+    assert "share the id 2, at page 1, record 3 and at page 1, record 4" in note

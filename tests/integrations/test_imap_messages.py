@@ -11,7 +11,7 @@ from integrations import attachments, connections
 from integrations.base import Listing
 from integrations.errors import Rejected, ServiceError
 from integrations.imap import messages, source
-from ledger import previews
+from ledger import lifecycle, previews
 from tests.integrations.calls import link_to
 from tests.support.documents import mail
 from tests.support.dovecot import PASSWORD
@@ -41,7 +41,7 @@ def put(box, *mails, folder="INBOX", flags=None, at=None):
 def watch(application, dovecot, user):
     connections.create(application, dovecot.connection(user), actor=OPERATOR)
     door = {"doorId": "imap_messages", "integrationConfigId": "mailbox", "query": "ALL"}
-    return lambda **more: make_ledger(application, door=door | more)
+    return lambda *stages, **more: make_ledger(application, *stages, door=door | more)
 
 
 def listed(dovecot, user, search="ALL", start_from=None, secrets=None, **config):
@@ -123,6 +123,43 @@ def test_a_renumbered_mailbox_is_read_again_and_the_pass_says_so(box, watch):
     again = sweep(ledger)
     assert (again.listed, again.admitted, again.detail) == (2, 1, source.RESCANNED)
     assert (sweep(ledger).listed, fresh(ledger).cursor.split(":")[::2]) == (0, ["Bills", "2"])
+
+
+def scan_of(content):
+    return mail("scan", {"scan.pdf": content}).as_bytes()
+
+
+def read_again(ledger):
+    lifecycle.reset_cursor(ledger.id, value=None, expected_version=fresh(ledger).cursor_version)
+    return sweep(ledger)
+
+
+@with_database
+def test_another_mail_with_a_known_id_waits_for_a_person_and_a_copy_does_not(application, box, watch):
+    put(box, scan_of(b"first"), scan_of(b"second"), scan_of(b"first"))
+    ledger = watch()
+    assert sweep(ledger).admitted == 2
+    put(box, b"Received: by another way\r\n" + scan_of(b"first"), scan_of(b"second"), scan_of(b"third"))
+    listed = previews.try_source(application.id, ledger.shape, fresh(ledger), apply_cursor=True, actor=OPERATOR).listed
+    assert [each.state for each in listed] == ["ALREADY_ADMITTED", "ALREADY_ADMITTED", "NEW"]
+    assert (sweep(ledger).admitted, read_again(ledger).admitted) == (1, 0)
+
+    first, *others = fresh(ledger).items.order_by("id")
+    assert (first.key, [each.status for each in (first, *others)]) == ("scan@acme.example", ["READY", "DEAD", "DEAD"])
+    assert "shares its id with scan@acme.example" in others[0].last_error
+    assert [attachments.read(application.id, *attachments.of_item(each.data)) for each in others] == [
+        b"second",
+        b"third",
+    ]
+
+
+@with_database
+def test_with_nothing_left_to_compare_a_mail_is_known_by_when_it_arrived(box, watch):
+    put(box, scan_of(b"first"))
+    sweep(ledger := watch(projection=["from"]))
+    assert read_again(ledger).admitted == 0
+    put(box, scan_of(b"second"), at=timezone.now() + timedelta(minutes=1))
+    assert sweep(ledger).admitted == 1
 
 
 @with_database

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import time_machine
@@ -74,6 +75,18 @@ def test_a_scan_shares_the_hold_of_its_connection(application, server):
     assert "asked for no calls before" in sweep(ledger).detail
     work()
     assert len(server.requests) == 1
+
+
+def test_a_scan_waits_out_a_short_429_and_goes_on_from_that_page(application, server, clock, monkeypatch):
+    paid_agent(application, url=server.url)
+    door = {"doorId": "http_json", "integrationConfigId": "payer-service", "query": "/records"}
+    ledger = make_ledger(application, door=door | {"parameters": {"paging": "PAGE"}})
+    server.on("GET", "/records", [{"id": 1}], Reply(status=429, headers={"Retry-After": "60"}), [{"id": 2}], [])
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(sleep=clock.shift))
+    swept = sweep(ledger)
+    assert (swept.outcome, swept.admitted) == ("FIRED", 2)
+    assert [each.query["page"] for each in server.requests] == ["1", "2", "2", "3"]
+    assert WEDNESDAY + timedelta(seconds=60) <= Connection.objects.get().held_until <= timezone.now()
 
 
 def test_a_report_above_the_most_that_a_call_may_cost_is_charged_and_pauses_the_stage(application, server):

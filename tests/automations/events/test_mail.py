@@ -66,3 +66,15 @@ def test_a_quiet_mailbox_is_not_replayed_at_first_or_once_renumbered(application
         poll()
         Poll.objects.update(cursor=json.dumps(json.loads(Poll.objects.get().cursor) | {"at": "INBOX:1:999"}))
     assert outcomes(automation) == []
+
+
+def test_another_mail_with_a_known_id_waits_for_a_person(application, dovecot):
+    user = "twins@example.com"
+    automation = listen(connections.create(application, dovecot.connection(user), actor=OPERATOR), "message_received")
+    for texts in ("first", "second"), ("first", "third"):
+        for text in texts:
+            dovecot.deliver(user, mail("scan", text=text))
+        poll()
+    assert outcomes(automation) == ["FIRED", "FIRED", "DEDUPED", "FIRED"]
+    found = {item.data["text"]: item.status for item in items(automation).values()}
+    assert found == {"first": "READY", "second": "DEAD", "third": "DEAD"}
