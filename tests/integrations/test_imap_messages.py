@@ -15,7 +15,7 @@ from ledger import lifecycle, previews
 from tests.integrations.calls import link_to
 from tests.support.documents import mail
 from tests.support.dovecot import PASSWORD
-from tests.support.ledgers import fresh, item, make_ledger, sweep
+from tests.support.ledgers import claim, fresh, item, make_ledger, sweep
 
 with_database = pytest.mark.django_db(transaction=True)
 BROKEN = b"Message-ID: <broken@x>\r\nSubject: Torn\r\nContent-Type: multipart/mixed; boundary=a\r\n\r\n--b\r\n\r\nHi"
@@ -151,6 +151,16 @@ def test_another_mail_with_a_known_id_waits_for_a_person_and_a_copy_does_not(app
         b"second",
         b"third",
     ]
+
+
+@with_database
+def test_what_a_stage_wrote_does_not_make_a_copy_another_mail(box, watch):
+    put(box, "one")
+    dating = {"id": "dating", "kind": "PROCESS", "rules": [{"set": {"date": "2026-01-31"}}]}
+    sweep(ledger := watch(dating))
+    claim(ledger)
+    put(box, "one", at=timezone.now() + timedelta(minutes=1))
+    assert (item(ledger, "one@acme.example").data["date"], sweep(ledger).admitted) == ("2026-01-31", 0)
 
 
 @with_database
