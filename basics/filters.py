@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self
+from unicodedata import normalize
 
 from pydantic import Field, model_validator
 
@@ -111,7 +112,9 @@ class Filter(Document):
 
 
 def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip().casefold()
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    # Nobody can see that an accent is a character of its own, or that a space is a no-break one.
+    return normalize("NFC", text).replace("\xa0", " ").strip().casefold()
 
 
 def _number(value: Any) -> Decimal | None:

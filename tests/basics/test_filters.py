@@ -12,6 +12,7 @@ RECORD = {
     "none": " ",
     "ok": True,
     "refused": False,
+    "pasted": "Mu\u0308ller\xa0KG",
     "at": "2026-03-01 13:00:00+02:00",
 }
 
@@ -24,6 +25,7 @@ RECORD = {
         ("code", "EQUALS", "007", "7"),
         ("total", "EQUALS", 12.5, 12),
         ("ok", "EQUALS", "true", False),
+        ("pasted", "EQUALS", "Müller KG", "Muller KG"),
         ("ok", "EQUALS", "Yes", "no"),
         ("refused", "EQUALS", "no", "yes"),
         ("refused", "IN", ["no"], ["yes"]),
