@@ -61,11 +61,11 @@ def test_the_source_files_that_the_docs_name_exist():
     assert {path for path in named if not ((ROOT / path).exists() or (ROOT / "tests" / path).exists())} == set()
 
 
-def test_the_one_state_diagram_has_every_status_in_its_group():
+def test_the_one_state_diagram_has_every_status_and_who_moves_it():
     (diagram,) = blocks(DOCS / "concepts.md", "mermaid")
-    groups = {name: set(members.split()) for name, members in re.findall(r"as (\w+) \{(.*?)\}", diagram, re.DOTALL)}
-    assert groups == {"QUEUED": set(QUEUED), "AT_REST": set(AT_REST)}
     assert set(re.findall(r"--> ([A-Z]+)", diagram)) == set(Status.values)
+    assert set(re.findall(r"(\w+) --> pickup", diagram)) == set(QUEUED)
+    assert set(re.findall(r"(\w+) --> .* by a person", diagram)) == set(AT_REST)
 
 
 @pytest.mark.parametrize("snippet", blocks(README, "yaml"), ids=["hosted", "ollama"])
