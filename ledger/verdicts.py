@@ -10,12 +10,13 @@ from pydantic_core import to_json
 
 from basics import paths, values
 from basics.filters import NotComparable
+from integrations import attachments
 from ledger import results
 from ledger.models import Cause, Status
 from ledger.results import BadResult, FailedCheck, StageResult
 from ledger.shape import Stage, WorkShape
 from ledger.shape.document import Rule, Split
-from ledger.splitting import ATTACHMENTS, MAX_CHILDREN, MAX_COPIED_BYTES
+from ledger.splitting import MAX_CHILDREN, MAX_COPIED_BYTES
 from runtime.models import Effect
 
 
@@ -172,7 +173,7 @@ def _first_match(stage: Stage, data: Any) -> tuple[int, Rule | None]:
 
 def _split(shape: WorkShape, split: Split, advance: Verdict) -> Verdict:
     # An event that came with no files has no list of them.
-    elements = paths.read(advance.data, split.path, [] if split.path == ATTACHMENTS and not shape.door else None)
+    elements = paths.read(advance.data, split.path, [] if split.path == attachments.KEY and not shape.door else None)
     if not isinstance(elements, list) or len(elements) > MAX_CHILDREN:
         detail = f"{split.path} cannot be split, because it is not a list of at most {MAX_CHILDREN:,}."
         return Verdict(Kind.DEAD, Cause.REQUIREMENT_MISSING, advance.data, detail, advance.produced)
