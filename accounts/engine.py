@@ -1,6 +1,9 @@
-"""Engine settings. They are read afresh at each use, so a change needs no restart."""
+"""Engine settings. They are read afresh for each piece of work, so a change needs no restart."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from ipaddress import ip_address
 from typing import Any, Literal
 
@@ -58,10 +61,30 @@ class Engine(Document):
             raise Forbidden(f"From {address} you can only read and pause, because of the engine setting manageFrom.")
 
 
-_STORED = Prepared(EngineSettings.objects.values_list("values", flat=True))
+_STORED = Prepared(EngineSettings.objects.values_list("values", flat=True), plan_once=True)
+_shared: ContextVar[list[Engine] | None] = ContextVar("engine", default=None)
 
 
 def current() -> Engine:
+    shared = _shared.get()
+    if shared is None:
+        return _read()
+    if not shared:
+        shared.append(_read())
+    return shared[0]
+
+
+@contextmanager
+def read_once() -> Iterator[None]:
+    """Within this, the first reading stands. It is for a moment's work that would ask several times."""
+    token = _shared.set([])
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def _read() -> Engine:
     """Settings that cannot be read count as off."""
     try:
         return Engine.model_validate(next(iter(_STORED.all()), {}))

@@ -6,6 +6,8 @@ takes to store it. These send the values as JSON, and a column that is the same 
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -19,6 +21,22 @@ Model = type[models.Model]
 
 MOST_CHARACTERS = 32_000_000
 """In one statement. PostgreSQL refuses a `jsonb` over 256 MB, which can be six times the size of its text."""
+SMALL_CHARACTERS = 1_000_000
+
+_held_back: ContextVar[list[tuple[str, Sequence[Any]]] | None] = ContextVar("held_back", default=None)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """This module's small writes go to PostgreSQL in one round trip, at the end. So none may depend on another."""
+    database, statements = connections["default"], list[tuple[str, Sequence[Any]]]()
+    token = _held_back.set(statements if database.vendor == "postgresql" else None)
+    try:
+        yield
+    finally:
+        _held_back.reset(token)
+    if statements:
+        _execute(database, "; ".join(sql for sql, _ in statements), [each for _, some in statements for each in some])
 
 
 def insert(model: Model, rows: Sequence[Row]) -> None:
@@ -75,8 +93,15 @@ def _insert(model: Model, columns: tuple[str, ...], rows: Sequence[Row], on_conf
 
 
 def _execute(database: BaseDatabaseWrapper, sql: str, params: Sequence[Any]) -> None:
+    if (held_back := _held_back.get()) is not None and _size(params) <= SMALL_CHARACTERS:
+        held_back.append((sql, params))
+        return
     with database.cursor() as cursor:
         cursor.execute(sql, params)
+
+
+def _size(params: Sequence[Any]) -> int:
+    return sum(len(each) for each in params if isinstance(each, str))
 
 
 class _Sent(NamedTuple):
@@ -92,7 +117,7 @@ def _in_parts(
 ) -> Iterator[tuple[Sequence[Row], _Sent]]:
     """One part, unless the rows are huge. The database's refusal of those would look like an outage, and be retried."""
     sent = _send(database, model, columns, rows)
-    size = sum(len(each) for each in sent.params if isinstance(each, str))
+    size = _size(sent.params)
     if size <= MOST_CHARACTERS or len(rows) == 1:
         yield rows, sent
         return

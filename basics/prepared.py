@@ -9,12 +9,14 @@ Building and compiling a queryset takes several times longer than the database t
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 from uuid import UUID
 
+import psycopg
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Expression, F, Field, Lookup, QuerySet
+from django.db.backends.utils import CursorWrapper
+from django.db.models import Expression, F, Field, JSONField, Lookup, QuerySet
 from django.db.models.query import FlatValuesListIterable, ModelIterable
 from pydantic_core import to_json
 
@@ -53,10 +55,14 @@ class _Compiled(NamedTuple):
 
 
 class Prepared(Generic[T]):
-    """Takes a queryset of models, without related ones, or of `values_list` rows."""
+    """Takes a queryset of models, without related ones, or of `values_list` rows.
 
-    def __init__(self, queryset: QuerySet[Any, T]) -> None:
-        self._queryset = queryset
+    With `plan_once`, PostgreSQL keeps its plan too. That is for tables that grow slowly: a plan made for a few rows
+    stands until the table is next analysed.
+    """
+
+    def __init__(self, queryset: QuerySet[Any, T], *, plan_once: bool = False) -> None:
+        self._queryset, self._plan_once = queryset, plan_once
 
     def all(self, **given: Any) -> list[T]:
         return self._fetch("", given)
@@ -67,9 +73,7 @@ class Prepared(Generic[T]):
     def _fetch(self, limit: str, given: dict[str, Any]) -> list[Any]:
         database, (sql, params, converters, names) = connections["default"], self._compiled
         bound = [_adapt(database, given[each.name]) if isinstance(each, Given) else each for each in params]
-        with database.cursor() as cursor:
-            if database.vendor == "postgresql":
-                _load_times_quickly(database, cursor)
+        with _cursor(database, plan_once=self._plan_once) as cursor:
             cursor.execute(sql + limit, bound)
             rows = cursor.fetchall()
         if converters and rows:
@@ -90,15 +94,27 @@ class Prepared(Generic[T]):
             (position, convert, column)
             for position, (converts, column) in compiler.get_converters(columns).items()
             for convert in converts
+            if not (compiler.connection.vendor == "postgresql" and isinstance(column.output_field, JSONField))
         ]
         of_models = self._queryset._iterable_class is ModelIterable
         return _Compiled(sql, params, converters, [column.target.attname for column in columns] if of_models else [])
 
 
-def _load_times_quickly(database: Any, cursor: Any) -> None:
-    """Django swaps psycopg's compiled loader for one in Python, to set a time zone that the session has anyway."""
-    adapters = database.Database.adapters
-    cursor.adapters.register_loader("timestamptz", adapters.get_loader(adapters.types["timestamptz"].oid, 0))
+class _BinaryCursor(psycopg.Cursor[Any]):
+    """Django's cursors bind values, and read times and JSON, in Python. This leaves all that to compiled code."""
+
+    plan_once = False
+
+    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:
+        return super().execute(query, params, prepare=self.plan_once, binary=True)
+
+
+def _cursor(database: BaseDatabaseWrapper, *, plan_once: bool) -> CursorWrapper:
+    wrapper: CursorWrapper = database.cursor()
+    if database.vendor == "postgresql":
+        wrapper.cursor = _BinaryCursor(database.connection)
+        wrapper.cursor.plan_once = plan_once
+    return wrapper
 
 
 def _adapt(database: BaseDatabaseWrapper, value: Any) -> Any:

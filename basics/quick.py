@@ -5,7 +5,7 @@ Compiling a query and running `Model.__init__` take longer than the database doe
 
 from collections.abc import Collection, Iterable
 from functools import cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from uuid import UUID
 
 from django.db import models
@@ -16,6 +16,8 @@ from basics.prepared import Among, Prepared
 
 class QuickModel(models.Model):
     """Its primary key is a UUID, and it sends no init signals."""
+
+    GROWS_SLOWLY: ClassVar[bool] = False
 
     class Meta:
         abstract = True
@@ -59,4 +61,4 @@ def _is_computed(field: Any) -> bool:
 def _by_id(model: type[QuickModel], only: tuple[str, ...], lock: bool) -> Prepared[Any]:
     rows = model._default_manager.filter(Among("id", "ids")).order_by("id")
     rows = rows.only(*only) if only else rows
-    return Prepared(rows.select_for_update(no_key=True) if lock else rows)
+    return Prepared(rows.select_for_update(no_key=True) if lock else rows, plan_once=model.GROWS_SLOWLY)

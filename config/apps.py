@@ -8,5 +8,7 @@ class Config(AppConfig):
     name = "config"
 
     def ready(self) -> None:
-        wake.runs.connect(Waker(RUNS).wake)
+        any_worker = Waker(RUNS).wake
+        wake.runs.connect(any_worker)
+        wake.other_workers.connect(any_worker)
         wake.scans.connect(Waker(SCANS).wake)

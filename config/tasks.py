@@ -1,6 +1,7 @@
 """What a worker does. A new kind of run joins FEEDS, and new periodic work joins TICK_STEPS."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from automations.telling import health, reports, thresholds
 from cohorts import follow_ups, progress, surveys
 from config.celery import RUNS, SCANS, TICKS, app
 from config.steps import Step
+from config.trouble import surviving
 from ledger import approvals, errand_feed, feed, lifecycle, passes, scanning
 from ledger.errand_feed import ErrandFeed
 from ledger.feed import StageFeed
@@ -24,7 +26,7 @@ from ledger.pruning import Pruner
 from ledger.questions import ending, letters, mailboxes, replies, sending
 from ledger.stage_tests import verbs as stage_tests
 from ledger.stage_tests.feed import StageTestFeed
-from runtime import alerts, upkeep
+from runtime import alerts, upkeep, wake
 from runtime.feeds import Feed
 from runtime.loop import RunLoop
 from runtime.tools import checkouts
@@ -71,10 +73,14 @@ THREADS = sum(step.at_once for step in [*TICK_STEPS, SCAN]) + 1 + 2
 
 run_loop = RunLoop(FEEDS, settings.STAGEWRIGHT_CONCURRENCY)
 
+own_wakes = ThreadPoolExecutor(2, thread_name_prefix="wake")
+"""Wakes from within this worker skip the broker. One thread may be running the loop, and the other then nudges it."""
+
 
 @app.task(name=RUNS)
 def run() -> None:
-    run_loop.wake()
+    with surviving("The run loop"):
+        run_loop.wake()
 
 
 @app.task(name=SCANS)
@@ -94,6 +100,11 @@ def _collect_less_often(**details: Any) -> None:
     """A set of runs makes thousands of short-lived objects, and each collection would walk all of Django too."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@signals.worker_ready.connect
+def _wake_own_loop_first(**details: Any) -> None:
+    wake.runs.connect(partial(own_wakes.submit, run.run))
 
 
 @signals.task_postrun.connect

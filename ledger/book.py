@@ -242,12 +242,19 @@ class Book:
         changes.subtract(Counter(before for _, before in self._touched.values()))
         for alike, change in changes.items():
             self._tally(_Counted(*alike), change)
-        bulk.create(list(self._admitted.values()))
-        bulk.update([item for item in touched if item.id not in self._rewritten], _MOVED)
         rewritten = [item for item in touched if item.id in self._rewritten]
-        bulk.update(rewritten, (*_MOVED, "data", "additions"))
+        with bulk.together():
+            bulk.create(list(self._admitted.values()))
+            bulk.update([item for item in touched if item.id not in self._rewritten], _MOVED)
+            bulk.update(rewritten, (*_MOVED, "data", "additions"))
+            bulk.insert(Transition, self._transitions)
+            self._save_counters()
+            if changed := [name for name, before in self._ledger_before.items() if vars(self.ledger)[name] != before]:
+                bulk.update([self.ledger], changed)
         files.note_uses(self.ledger.application_id, [*self._admitted.values(), *rewritten])
-        bulk.insert(Transition, self._transitions)
+        self._begin()
+
+    def _save_counters(self) -> None:
         for model, cells in self._sums.items():
             keys, numbers = _COUNTERS[model]
             rows = [
@@ -259,9 +266,6 @@ class Book:
         for pass_id, sums in self._passes.items():
             if pass_id:
                 bulk.increase(Pass, pass_id, {name: amount for name, amount in sums.items() if amount})
-        if changed := [name for name, before in self._ledger_before.items() if vars(self.ledger)[name] != before]:
-            bulk.update([self.ledger], changed)
-        self._begin()
 
     def _touch(self, item: Item) -> None:
         if item.id not in self._touched and item.id not in self._admitted:

@@ -17,6 +17,7 @@ from jsonschema.exceptions import best_match
 from accounts import engine
 from accounts.engine import Limits
 from basics import values
+from basics.prepared import Given, Prepared
 from ledger.book import Book, opened
 from ledger.feed import ACTOR
 from ledger.models import Errand, SpendTally
@@ -33,6 +34,10 @@ Status = Errand.Status
 FEED = "errand"
 REFUSAL_WAIT = timedelta(minutes=5)
 LONGEST_OUTAGE = timedelta(hours=1)
+
+_DUE = Prepared(
+    Errand.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("ledger_id", "id"), plan_once=True
+)
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,7 @@ class ErrandFeed:
     name = FEED
 
     def due(self) -> Sequence[UUID]:
-        due = Errand.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
-        return list(dict.fromkeys(ledger_id or own_id for ledger_id, own_id in due.values_list("ledger_id", "id")))
+        return list(dict.fromkeys(ledger_id or own_id for ledger_id, own_id in _DUE.all(now=timezone.now())))
 
     def claim(self, owner_id: UUID, room: int) -> Sequence[Job]:
         """One at a time, so that each locks its own connections and accounts in order. The loop comes straight back."""

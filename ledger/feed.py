@@ -19,7 +19,9 @@ from runtime.feeds import ExchangingFeed, Job, Result
 ACTOR = "engine"
 NEGLECTED = timedelta(seconds=5)
 
-_DUE = Prepared(Ledger.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("id", flat=True))
+_DUE = Prepared(
+    Ledger.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("id", flat=True), plan_once=True
+)
 
 
 class StageFeed(ExchangingFeed):

@@ -32,7 +32,8 @@ def note_uses(application_id: UUID, items: Iterable[Item]) -> None:
         if isinstance(item.data, dict) and attachments.KEY in item.data
         for attachment in attachments.of_item(item.data)
     ]
-    FileUse.objects.bulk_create(uses, ignore_conflicts=True)
+    if uses:
+        FileUse.objects.bulk_create(uses, ignore_conflicts=True)
 
 
 def let_go(application_id: UUID, item_ids: Collection[UUID]) -> None:

@@ -13,7 +13,7 @@ LONGEST_WAIT_SECONDS = 24 * 3600
 MOST_DOUBTS = 5
 """So many writes in a row with no known outcome are taken for an outage."""
 
-_OF_LEDGER = Prepared(StagePause.objects.filter(ledger_id=Given("ledger")))
+_OF_LEDGER = Prepared(StagePause.objects.filter(ledger_id=Given("ledger")), plan_once=True)
 _KINDS = {Ending.OVER_LIMIT: StagePause.Kind.LIMIT, Ending.UNREACHABLE: StagePause.Kind.UNREACHABLE}
 
 

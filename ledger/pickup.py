@@ -25,7 +25,8 @@ NO_AGENT_WAIT = timedelta(seconds=5)
 NO_LIMIT = 10**9
 
 _CELLS = Prepared(
-    StageTally.objects.filter(ledger_id=Given("ledger"), count__gt=0).values_list("stage_id", "status", "count")
+    StageTally.objects.filter(ledger_id=Given("ledger"), count__gt=0).values_list("stage_id", "status", "count"),
+    plan_once=True,
 )
 
 

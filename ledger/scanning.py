@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from accounts import engine
 from basics import values
 from basics.errors import Refusal
+from basics.prepared import Prepared
 from integrations import attachments, registry
 from integrations import connections as links
 from integrations.base import Page
@@ -31,6 +32,9 @@ PAGE_SIZE = 500
 COMMIT_BYTES = 4_000_000
 """And about this much of their data."""
 PROBLEMS_KEPT = 50
+
+_QUEUED = Pass.objects.filter(ended_at__isnull=True, state=Pass.State.QUEUED)
+_NEXT = Prepared(_QUEUED.order_by("id").values_list("id", "ledger_id"))
 
 stopping = threading.Event()
 """Set when the worker is asked to stop. A scan then puts its pass back in the queue."""
@@ -58,11 +62,10 @@ def open_pages(application_id: UUID, door: Door, cursor: str | None) -> Generato
 
 def scan_next() -> None:
     """Do the passes that are queued, until none is left. Several workers can call this at once."""
-    queued = Pass.objects.filter(ended_at__isnull=True, state=Pass.State.QUEUED).order_by("id")
-    while _may_scan() and (found := queued.values_list("id", "ledger_id").first()):
-        pass_id, ledger_id = found
+    while (found := _NEXT.first(1)) and _may_scan():
+        [(pass_id, ledger_id)] = found
         with opened(ledger_id, "engine") as book:
-            taken = queued.filter(id=pass_id).update(state=Pass.State.SCANNING, lease_until=book.now + passes.LEASE)
+            taken = _QUEUED.filter(id=pass_id).update(state=Pass.State.SCANNING, lease_until=book.now + passes.LEASE)
         if taken:
             with _lease_kept(pass_id), suppress(_Over):
                 _Scan(book.ledger, Pass.objects.get(id=pass_id)).run()
@@ -178,7 +181,7 @@ class _Scan:
     @contextmanager
     def _writing(self) -> Iterator[tuple[Book, Pass]]:
         """A transaction that happens only while this scan holds the pass, and nobody else has moved the cursor."""
-        with opened(self.ledger.id, self.actor) as book:
+        with engine.read_once(), opened(self.ledger.id, self.actor) as book:
             sweep = Pass.objects.get(id=self.pass_id)
             if sweep.state == Pass.State.SCANNING:
                 if book.ledger.cursor_version != self.cursor_version:

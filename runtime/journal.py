@@ -217,9 +217,10 @@ def abandon(run_ids: Collection[UUID]) -> None:
 
 def unsettled(subject_ids: Collection[UUID]) -> dict[tuple[UUID, str], Effect]:
     """By item and stage, a write with no known outcome; of several, one that cannot be sent again."""
+    if not subject_ids:
+        return {}
     uses = EffectUse.objects.filter(subject_id__in=subject_ids, effect__status=Status.UNKNOWN).select_related("effect")
-    ordered = uses.order_by("-effect__repeatable") if subject_ids else ()
-    return {(use.subject_id, use.stage_id): use.effect for use in ordered}
+    return {(use.subject_id, use.stage_id): use.effect for use in uses.order_by("-effect__repeatable")}
 
 
 def of_subject(subject_id: UUID) -> QuerySet[Effect]:

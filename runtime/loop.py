@@ -119,14 +119,15 @@ class RunLoop:
         landed = dict(self._landed)
         free = 0 if self._hand_back_at is not None else self._slots - len(self._flights) + len(landed)
         if nudged and not free:
-            # A broker deals wakes out in turn, so a full worker could get every one while another stands idle.
+            # A full worker could get every wake while another stands idle.
             await self._database(self._call_for_help)
         if not (free or landed):
             return False
         ended = defaultdict(list)
         for flight, result in landed.items():
             ended[flight.owner].append(result)
-        turn = Turn(ended, free, Counter(flight.owner for flight in self._flights if flight not in landed))
+        busy = Counter(flight.owner for flight in self._flights if flight not in landed)
+        turn = Turn(ended, free, busy, nudged)
         try:
             await self._database(self._take, turn)
         finally:
@@ -160,7 +161,7 @@ class RunLoop:
     def _call_for_help(self) -> None:
         if (now := time.monotonic()) - self._called_for_help > POLL_SECONDS:
             self._called_for_help = now
-            wake.runs.ring()
+            wake.other_workers.ring()
 
     def _start(self, owner: Owner, job: Job) -> None:
         context = RunContext(job, self._database, self._pool)

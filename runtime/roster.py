@@ -24,9 +24,10 @@ from runtime.work import Performer
 
 _NAMED = Q(Among("slug", "slugs"), application_id=Given("application"))
 _DEPLOYED = Prepared(
-    Agent.objects.filter(_NAMED, deployed__isnull=False).values_list("slug", "deployed_id", "account_id")
+    Agent.objects.filter(_NAMED, deployed__isnull=False).values_list("slug", "deployed_id", "account_id"),
+    plan_once=True,
 )
-_CONNECTIONS = Prepared(Connection.objects.filter(_NAMED).order_by("id"))
+_CONNECTIONS = Prepared(Connection.objects.filter(_NAMED).order_by("id"), plan_once=True)
 
 _performers: dict[UUID, tuple[object, Performer]] = {}
 

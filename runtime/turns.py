@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 SET_ASIDE_SECONDS = 10.0
 """How long an owner whose claim raised is left alone, so that it cannot keep the loop from the others."""
+LOOK_SECONDS = 0.25
+"""How long an owner that has the loop to itself goes on before the feeds are asked again, unless a wake comes."""
 
 Owner = tuple[Feed, UUID]
 
@@ -27,6 +29,7 @@ class Turn:
     free: int
     """The slots to fill, counting those of the runs that have ended."""
     busy: Counter[Owner]
+    nudged: bool
     recorded: set[Owner] = field(default_factory=set)
     claimed: list[tuple[Owner, Job]] = field(default_factory=list)
     worth_another: bool = False
@@ -37,7 +40,10 @@ class Dealer:
         self._feeds = feeds
         self._broken: dict[Owner, float] = {}
         self._served: dict[Owner, float] = {}
+        self._last_seen: set[Owner] = set()
+        self._look_at = 0.0
 
+    @engine.read_once()
     def take(self, turn: Turn) -> None:
         owners = self._in_order(turn) if turn.free else []
         # Only the first can settle and claim at once: the slots that it fills must all be free by then.
@@ -55,8 +61,10 @@ class Dealer:
     def _in_order(self, turn: Turn) -> list[Owner]:
         """Those that may have work, starting with the one that holds the fewest slots and has waited longest."""
         now = time.monotonic()
-        due = [(feed, owner_id) for feed in self._feeds for owner_id in feed.due()]
-        due += [owner for owner in turn.ended if isinstance(owner[0], ExchangingFeed)]
+        due = [owner for owner in turn.ended if isinstance(owner[0], ExchangingFeed)]
+        if turn.nudged or not due or now >= self._look_at or not self._last_seen.issubset(due):
+            seen = [(feed, owner_id) for feed in self._feeds for owner_id in feed.due()]
+            due, self._last_seen, self._look_at = seen + due, set(seen), now + LOOK_SECONDS
         owners = [owner for owner in dict.fromkeys(due) if self._broken.get(owner, 0) <= now]
         if not owners or not engine.current().running:
             return []

@@ -20,4 +20,7 @@ class Bell:
 
 
 runs = Bell()
+"""Within a worker, this wakes that worker's own loop."""
+other_workers = Bell()
+"""For runs that this worker has no room for."""
 scans = Bell()

@@ -11,16 +11,21 @@ from automations.bound import ending, starting
 from automations.bound.models import BoundRun, RunStep
 from automations.bound.queueing import FEED
 from automations.models import Automation
+from basics.prepared import Given, Prepared
 from runtime import approvals, runs
 from runtime.feeds import Job, Result
+
+_DUE = Prepared(
+    BoundRun.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("automation", flat=True),
+    plan_once=True,
+)
 
 
 class BoundFeed:
     name = FEED
 
     def due(self) -> Sequence[UUID]:
-        due = BoundRun.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
-        return list(dict.fromkeys(due.values_list("automation", flat=True)))
+        return list(dict.fromkeys(_DUE.all(now=timezone.now())))
 
     @transaction.atomic
     def claim(self, owner_id: UUID, room: int) -> Sequence[Job]:

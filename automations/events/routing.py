@@ -1,21 +1,22 @@
 """Turning the events that wait into items or fires, in sets. Any number of workers may do this at once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from uuid import UUID
 
 from django.db import transaction
-from django.utils import timezone
+from django.db.models import Q
 from pydantic_core import to_json
 
 from accounts import engine
-from automations import reads
 from automations.bound import events as bound_events
 from automations.events import conditions, keeping
 from automations.models import Automation, Decision, SeenEvent, StoredEvent
 from basics import bulk
+from basics.prepared import Among, Given, Prepared
 from ledger import passes
 from ledger.book import Book, opened
-from ledger.models import Pass
+from ledger.models import Item, Pass
 from ledger.scanning import COMMIT_BYTES
 from runtime.threads import DATABASE_AWAY
 
@@ -26,15 +27,24 @@ AT_ONCE = 200
 
 _WAITING = Decision.objects.filter(outcome=Outcome.WAITING)
 _ROUTABLE = _WAITING.filter(step__in=(Step.NEW, Step.MET))
+_STEPS = Prepared(_WAITING.values_list("step", "automation").distinct())
+_OF_THESE = Q(Among("key", "keys"), generation=Given("generation"))
+_HELD = Prepared(Item.objects.filter(_OF_THESE, ledger_id=Given("ledger")).values_list("key", "id"))
+_SEEN = Prepared(SeenEvent.objects.filter(_OF_THESE, automation_id=Given("automation")).values_list("key", flat=True))
 
 
 def tick() -> None:
     """Events wait while the engine is paused or off."""
-    if not _WAITING.exists() or not engine.current().running:
-        return
-    conditions.read_answers()
+    waiting = _waiting()
+    if waiting[Step.ASKED]:
+        conditions.read_answers()
+        waiting = _waiting()
     failed: dict[UUID, Exception] = {}
-    while due := set(_ROUTABLE.values_list("automation", flat=True).distinct()) - failed.keys():
+    while True:
+        if waiting[Step.TO_ASK]:
+            conditions.ask()
+        if not (due := (waiting[Step.NEW] | waiting[Step.MET]) - failed.keys()):
+            break
         for automation_id in due:
             try:
                 route(automation_id)
@@ -43,12 +53,18 @@ def tick() -> None:
             except Exception as error:
                 # Its events stay, and those of other automations go on.
                 failed[automation_id] = error
-        conditions.ask()
-        if not engine.current().running:
-            break
-    conditions.ask()
+        waiting = _waiting()
     for failure in failed.values():
         raise failure
+
+
+def _waiting() -> defaultdict[str, set[UUID]]:
+    """The automations that have an event at each step."""
+    waiting = defaultdict(set)
+    if (rows := _STEPS.all()) and engine.current().running:
+        for step, automation_id in rows:
+            waiting[step].add(automation_id)
+    return waiting
 
 
 @transaction.atomic
@@ -57,15 +73,15 @@ def route(automation_id: UUID) -> None:
     automation = Automation.objects.select_for_update(no_key=True).filter(id=automation_id).first()
     if automation is None or not (taken := _next_set(automation)):
         return
-    if automation.definition.work_shape:
-        _admit(automation, taken)
+    if automation.ledger_id and automation.definition.work_shape:
+        _admit(automation, automation.ledger_id, taken)
     else:
         bound_events.route(automation, taken)
     keeping.let_files_go([event for _, event in taken])
 
 
-def _admit(automation: Automation, taken: Sequence[tuple[Decision, StoredEvent]]) -> None:
-    with opened(reads.ledger_of(automation).id, ACTOR) as book:
+def _admit(automation: Automation, ledger_id: UUID, taken: Sequence[tuple[Decision, StoredEvent]]) -> None:
+    with opened(ledger_id, ACTOR) as book:
         admitted = []
         for decision, event in _without_repeats(automation, book, taken):
             if automation.definition.condition and decision.step == Step.NEW and not event.unreadable:
@@ -79,7 +95,8 @@ def _admit(automation: Automation, taken: Sequence[tuple[Decision, StoredEvent]]
                 admitted.append(decision)
         if admitted:
             _count_on_a_pass(book, admitted)
-            Automation.objects.filter(id=automation.id).update(last_fired_at=timezone.now())
+            automation.last_fired_at = book.now
+            bulk.update([automation], ["last_fired_at"])
     columns = ("outcome", "step", "reason", "due_at", "item_id", "pass_id")
     bulk.update([decision for decision, _ in taken], columns)
 
@@ -100,9 +117,8 @@ def _without_repeats(
     automation: Automation, book: Book, taken: Sequence[tuple[Decision, StoredEvent]]
 ) -> list[tuple[Decision, StoredEvent]]:
     keys, generation = {event.key for _, event in taken}, book.ledger.generation
-    held = dict(book.ledger.items.filter(key__in=keys).values_list("key", "id"))
-    known = SeenEvent.objects.filter(automation=automation, generation=generation, key__in=keys)
-    seen = set(known.values_list("key", flat=True))
+    held = dict(_HELD.all(ledger=book.ledger.id, generation=generation, keys=keys))
+    seen = set(_SEEN.all(automation=automation.id, generation=generation, keys=keys))
     new: dict[str, tuple[Decision, StoredEvent]] = {}
     for decision, event in taken:
         if event.key in held or event.key in new or (decision.step == Step.NEW and event.key in seen):

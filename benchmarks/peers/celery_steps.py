@@ -7,9 +7,11 @@ import multiprocessing
 import os
 import sys
 import time
+import warnings
 
 import django
 from celery import Celery
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.db import connection, models, transaction
 from environ import Env
@@ -49,6 +51,7 @@ def step(item_id):
 
 
 def work():
+    warnings.simplefilter("ignore", SecurityWarning)  # About running as root.
     quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
     app.Worker(pool_cls="solo", redirect_stdouts=False, loglevel="ERROR", **quiet).start()
 

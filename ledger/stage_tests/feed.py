@@ -26,7 +26,8 @@ FEED = "test"
 REPLAYED_AT_ONCE = 10
 
 _DUE = Prepared(
-    StageTest.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("ledger_id", flat=True)
+    StageTest.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("ledger_id", flat=True),
+    plan_once=True,
 )
 
 

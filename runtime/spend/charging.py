@@ -10,7 +10,9 @@ from basics.prepared import Given, Prepared
 from runtime.models import SpendLimit
 
 _OURS = Q(account_id=Given("automation")) | Q(account__credit_of__applications=Given("application"))
-_LIMITED = Prepared(SpendLimit.objects.filter(_OURS, enforced=True).values_list("account_id", flat=True))
+_LIMITED = Prepared(
+    SpendLimit.objects.filter(_OURS, enforced=True).values_list("account_id", flat=True), plan_once=True
+)
 
 
 @dataclass(frozen=True)

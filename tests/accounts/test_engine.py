@@ -14,6 +14,13 @@ def test_a_change_holds_at_once_and_keeps_the_rest(db):
     assert (engine.current().running, engine.current().max_runs_per_hour) == (False, 3)
 
 
+def test_one_piece_of_work_reads_them_once(db, django_assert_num_queries):
+    with django_assert_num_queries(1), engine.read_once():
+        assert engine.current() is engine.current()
+    engine.change({"paused": True}, actor=OPERATOR)
+    assert engine.current().paused
+
+
 def test_only_the_operator_changes_them(application):
     with pytest.raises(Forbidden):
         engine.change({"paused": True}, actor=Actor.of(people.member_of(application, "ADMIN")))

@@ -51,6 +51,15 @@ def test_rows_too_large_for_one_statement_go_in_several(monkeypatch, django_asse
     assert stored(runs, "answer") == [(run.answer,) for run in runs]
 
 
+def test_small_writes_share_a_round_trip(monkeypatch, settings, django_assert_num_queries):
+    monkeypatch.setattr(bulk, "SMALL_CHARACTERS", 5000)
+    runs = [made(error=text) for text in ["100% ; done", "%s'", "large" * 1000]]
+    with django_assert_num_queries(2 if settings.ON_POSTGRES else 3), bulk.together():
+        for run in runs:
+            bulk.create([run])
+    assert stored(runs, "error") == [(run.error,) for run in runs]
+
+
 def test_rows_that_are_all_alike_are_all_written():
     row = dict.fromkeys(["stage_id", "to_stage_id", "from_status", "to_status", "cause", "detail", "actor"], "x")
     bulk.insert(Transition, [row | {"item_id": uuid4(), "ledger_id": uuid4(), "attempt": 1, "created_at": MOMENT}] * 3)

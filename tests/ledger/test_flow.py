@@ -276,7 +276,7 @@ def test_a_full_worker_passes_a_wake_on(application, monkeypatch):
         return {"advance": finish.wait(60)}
 
     admit(make_ledger(application, stage("a", python_agent(application, linger))), 2)
-    monkeypatch.setattr(wake.runs, "_send", lambda: rings.append(None))
+    monkeypatch.setattr(wake.other_workers, "_send", lambda: rings.append(None))
     with closing(RunLoop([StageFeed()], 1)) as loop:
         worker = threading.Thread(target=loop.wake)
         worker.start()

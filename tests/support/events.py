@@ -94,7 +94,7 @@ def broker_down():
         failed.append(timezone.now())
         raise ConnectionRefusedError
 
-    bells = {bell: bell._send for bell in (wake.runs, wake.scans)}
+    bells = {bell: bell._send for bell in (wake.runs, wake.other_workers, wake.scans)}
     for bell in bells:
         bell.connect(refuse)
     try:

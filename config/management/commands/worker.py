@@ -41,6 +41,7 @@ class Command(ProcessCommand):
             quiet=True,
         )
         worker.start()
+        tasks.own_wakes.shutdown()  # Runs that began there have their grace period too.
         _leave(worker.exitcode or 0)
 
 
