@@ -1,6 +1,6 @@
 from operator import attrgetter
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from basics.ids import find_by_id
 from ledger.models import Item, Ledger, Status
@@ -50,16 +50,16 @@ def page(
 def count(ledger: Ledger, selection: Selection) -> int:
     if not selection.is_tallied:
         return selection.of(ledger).count()
-    tallies: QuerySet
     statuses = selection.statuses or Status.values
     if selection.cohort_id:
-        tallies = ledger.group_tallies.filter(group_id=selection.cohort_id, status__in=statuses)
-    elif not selection.ignore_reason:
-        tallies = ledger.stage_tallies.filter(status__in=statuses)
-    elif Status.IGNORED not in statuses:
+        return _total(ledger.group_tallies.filter(group_id=selection.cohort_id, status__in=statuses))
+    at_stage = Q(stage_id=selection.stage_id) if selection.stage_id else Q()
+    if not selection.ignore_reason:
+        return _total(ledger.stage_tallies.filter(at_stage, status__in=statuses))
+    if Status.IGNORED not in statuses:
         return 0
-    else:
-        tallies = ledger.exclusion_tallies.filter(reason=selection.ignore_reason)
-    if selection.stage_id:
-        tallies = tallies.filter(stage_id=selection.stage_id)
+    return _total(ledger.exclusion_tallies.filter(at_stage, reason=selection.ignore_reason))
+
+
+def _total(tallies: QuerySet) -> int:
     return tallies.aggregate(total=Sum("count", default=0))["total"]
