@@ -2,7 +2,6 @@
 
 import hashlib
 import mimetypes
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, default_storage
 from pydantic import ConfigDict, Field, field_validator
 
+from basics import disk
 from basics.documents import Document
 from basics.errors import Invalid
 from basics.ids import new_id
@@ -127,6 +127,5 @@ def _save_whole(path: str, content: bytes) -> None:
         default_storage.save(path, ContentFile(content))
         return
     draft = Path(default_storage.path(default_storage.save(f"{path}.{new_id()}", ContentFile(content))))
-    with draft.open("rb") as file:
-        os.fsync(file.fileno())
+    disk.flush(draft)
     draft.replace(default_storage.path(path))

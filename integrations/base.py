@@ -3,6 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -69,6 +70,11 @@ class Link:
     """Each uploaded file's name, and its path in Django's storage."""
     derived_secrets: set[str] = field(default_factory=set, repr=False, compare=False)
     """What signing in has made of the secrets, such as an access token."""
+
+    def basic_auth(self, username: str, password: str) -> str:
+        """An `Authorization` header's value, which `redact` hides from then on."""
+        self.derived_secrets.add(credential := b64encode(f"{username}:{password}".encode()).decode())
+        return f"Basic {credential}"
 
     def redact(self, value: Any, *, shortest: int = _SHORTEST_SECRET) -> Any:
         """A copy of a text or of JSON without this connection's secrets."""

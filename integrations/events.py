@@ -2,7 +2,7 @@
 
 import hmac
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
@@ -79,6 +79,18 @@ class EventType:
     def options(self, link: "Link") -> Sequence[tuple[str, str]]:
         """The account's labels or channels, as value and name, to offer for the quick filter."""
         return ()
+
+
+class LabelledEvent(EventType):
+    """One that can be filtered by the labels of its issue."""
+
+    quick_filter = "labels"
+
+    def __init__(self, labels_of: Callable[["Link"], Sequence[str]]) -> None:
+        self._labels_of = labels_of
+
+    def options(self, link: "Link") -> Sequence[tuple[str, str]]:
+        return [(label, label) for label in self._labels_of(link)]
 
 
 @dataclass(frozen=True)

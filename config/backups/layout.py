@@ -1,6 +1,5 @@
 """What a backup holds, and where each part lives in a one-machine install."""
 
-import os
 import sqlite3
 from pathlib import Path
 
@@ -43,12 +42,3 @@ def connect(path: Path) -> sqlite3.Connection:
 def check_pages(database: sqlite3.Connection) -> None:
     if (finding := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
         raise sqlite3.DatabaseError(finding)
-
-
-def flush(path: Path) -> None:
-    """Of a file or a folder."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

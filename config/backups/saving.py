@@ -11,6 +11,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from django.conf import settings
 from django.utils import timezone
 
+from basics import disk
 from basics.errors import Conflict, Invalid
 from config import home
 from config.backups import layout
@@ -108,6 +109,6 @@ def _pack(staging: Path, target: Path) -> None:
             for path in sorted(staging.rglob("*")):
                 if path.is_file():
                     archive.write(path, path.relative_to(staging))
-        layout.flush(draft)
+        disk.flush(draft)
         draft.replace(target)
-    layout.flush(target.parent)
+    disk.flush(target.parent)

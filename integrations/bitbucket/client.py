@@ -1,7 +1,6 @@
 """Calls to Bitbucket Cloud's REST API."""
 
 import re
-from base64 import b64encode
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -44,7 +43,4 @@ async def call(link: Link, method: str, repository: str, path: str = "", **conte
 
 def _authorization(link: Link) -> str:
     token = rest.secret(link, "token")
-    if not link.config.email:
-        return f"Bearer {token}"
-    link.derived_secrets.add(credential := b64encode(f"{link.config.email}:{token}".encode()).decode())
-    return f"Basic {credential}"
+    return link.basic_auth(link.config.email, token) if link.config.email else f"Bearer {token}"

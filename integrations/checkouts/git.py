@@ -2,7 +2,6 @@
 
 import os
 import re
-from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -58,8 +57,7 @@ async def remote_of(link: Link, clone_url: str, user: str) -> Remote:
     if authorities := os.environ.get("SSL_CERT_FILE"):
         settings["http.sslCAInfo"] = authorities
     if token := link.secrets.get("token"):
-        link.derived_secrets.add(credential := b64encode(f"{user}:{token}".encode()).decode())
-        settings["http.extraHeader"] = f"Authorization: Basic {credential}"
+        settings["http.extraHeader"] = f"Authorization: {link.basic_auth(user, token)}"
     return Remote(str(url), settings)
 
 

@@ -13,13 +13,14 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from basics import disk
 from basics.cells import cell
 from basics.documents import Document
 from basics.values import shorten
 from integrations.base import Link
 from integrations.errors import NotApplied, OutcomeUnknown, ServiceError, Unreachable
 from integrations.files import text
-from integrations.files.headings import name_of
+from integrations.files.headings import by_name, name_of
 from integrations.tools import Call, Tool, ToolResult, in_thread
 
 LOCK_SECONDS = 30.0
@@ -70,7 +71,7 @@ def _append(link: Link, arguments: RowArguments) -> None:
                 addition = addition[file.write(addition) :]
             os.fsync(file.fileno())
             if not size:
-                _sync_folder(path.parent)
+                disk.flush(path.parent)
         except OSError as error:
             raise _take_back(file, size, f"{path.name} could not be written: {error.strerror}.") from None
 
@@ -114,9 +115,7 @@ def _addition(file: io.FileIO, size: int, name: Path, row: Mapping[str, Any]) ->
 
 
 def _table_lines(top: bytes, name: Path, row: Mapping[str, Any]) -> list[str]:
-    by_name = {name_of(heading): value for heading, value in row.items()}
-    if len(by_name) < len(row) or "" in by_name:
-        raise NotApplied("Each of the row's values needs a column name of its own.")
+    named = by_name(row)
     separator = _SEPARATORS[name.suffix.lower()]
     if not top.strip(b"\xef\xbb\xbf \r\n"):
         return [_line(list(row), separator), _line(list(row.values()), separator)]
@@ -130,7 +129,7 @@ def _table_lines(top: bytes, name: Path, row: Mapping[str, Any]) -> list[str]:
             f"Its first line is: {shorten(top.decode('utf-8-sig', 'replace').splitlines()[0], 300)}"
         )
     separator, header = found
-    return [_line([by_name.get(name_of(heading)) for heading in header.row.cells], separator)]
+    return [_line([named.get(name_of(heading)) for heading in header.row.cells], separator)]
 
 
 def _line(values: list[Any], separator: str) -> str:
@@ -138,14 +137,6 @@ def _line(values: list[Any], separator: str) -> str:
     # Text is quoted, so that a spreadsheet that splits at another separator finds no new cell inside it.
     csv.writer(line, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerow(map(cell, values))
     return line.getvalue().removesuffix("\r\n")
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _take_back(file: io.FileIO, size: int, problem: str) -> ServiceError:

@@ -1,7 +1,7 @@
 """Finding a table's header among the titles and empty rows at its top."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -10,7 +10,7 @@ from basics.paths import column_name
 from basics.values import shorten
 from integrations import keys
 from integrations.base import Record
-from integrations.errors import ServiceError
+from integrations.errors import NotApplied, ServiceError
 
 TOP_ROWS = 100
 """How many rows are looked through for the header."""
@@ -36,6 +36,14 @@ class Header:
 def name_of(heading: str) -> str:
     """A heading of signs alone, such as `#`, keeps them."""
     return column_name(normalize("NFC", heading)) or heading.strip().replace(".", "")
+
+
+def by_name(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row that is to be added, with each heading in its one spelling."""
+    named = {name_of(heading): value for heading, value in row.items()}
+    if len(named) < len(row) or "" in named:
+        raise NotApplied("Each of the row's values needs a column name of its own.")
+    return named
 
 
 def find(top: Sequence[Row], wanted: Sequence[str]) -> Header | None:

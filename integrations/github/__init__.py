@@ -21,7 +21,12 @@ class GitHub(Integration):
     sources = (issues.GitHubIssues(),)
     tools = (tools.OpenIssue(), tools.AddLabels(), tools.Comment(), tools.ReadJobLog(), *tools_on(GitHubForge()))
     webhook = events.GitHubWebhook()
-    events = (events.IssueOpened(), events.PullRequestOpened(), events.CommentCreated(), runs.WorkflowRun())
+    events = (
+        events.IssueOpened(client.labels),
+        events.PullRequestOpened(client.labels),
+        events.CommentCreated(client.labels),
+        runs.WorkflowRun(),
+    )
 
     def test(self, link: Link) -> str:
         if link.config.repository:

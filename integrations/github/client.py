@@ -76,6 +76,10 @@ def listed(link: Link, url: httpx2.URL, under: str = "") -> Iterator[Any]:
         yield from payloads.members(rest.json_of(response), under) if under else rest.json_of(response, list)
 
 
+def labels(link: Link) -> list[str]:
+    return [payloads.text(label, "name") for label in listed(link, repository_url(link, "", "labels"))]
+
+
 def _explain(response: httpx2.Response, error: ServiceError) -> ServiceError | None:
     """A 403 is also how GitHub says that a rate limit is reached, or that one issue is locked."""
     if response.status_code not in (403, 429):

@@ -1,34 +1,25 @@
 """GitHub's webhook, and the events that people cause."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from integrations import payloads, signatures
 from integrations.base import Link
-from integrations.events import Delivery, Event, EventType, Receipt, Webhook, require_signature
-from integrations.github import client, runs
+from integrations.events import Delivery, Event, LabelledEvent, Receipt, Webhook, require_signature
+from integrations.github import runs
 from integrations.payloads import required, text
 
 
-class _Labelled(EventType):
-    quick_filter = "labels"
-
-    def options(self, link: Link) -> Sequence[tuple[str, str]]:
-        labels = client.listed(link, client.repository_url(link, "", "labels"))
-        return [(text(label, "name"),) * 2 for label in labels]
-
-
-class IssueOpened(_Labelled):
+class IssueOpened(LabelledEvent):
     id = "issue_opened"
     display_name = "Issue opened"
 
 
-class PullRequestOpened(_Labelled):
+class PullRequestOpened(LabelledEvent):
     id = "pull_request_opened"
     display_name = "Pull request opened"
 
 
-class CommentCreated(_Labelled):
+class CommentCreated(LabelledEvent):
     id = "comment_created"
     display_name = "Comment created"
     description = "On an issue, or in a pull request's conversation."

@@ -20,7 +20,7 @@ class GitLab(Integration):
         Secret("token", "Access token", "With the scope read_api to offer the project's labels, or api for tools."),
     )
     tools = tools_on(GitLabForge())
-    events = (IssueOpened(), MergeRequestOpened(), CommentCreated())
+    events = (IssueOpened(client.labels), MergeRequestOpened(client.labels), CommentCreated(client.labels))
     webhook = GitLabWebhook()
 
     def test(self, link: Link) -> str:

@@ -1,38 +1,29 @@
 """GitLab's webhook and its events."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from basics import paths
 from integrations import payloads, signatures
 from integrations.base import Link
-from integrations.events import Delivery, Event, EventType, Receipt, Webhook, require_signature
-from integrations.gitlab import client
+from integrations.events import Delivery, Event, LabelledEvent, Receipt, Webhook, require_signature
 from integrations.payloads import required, text
 
 # A body does not say whether its user is a bot, but GitLab names its own by a pattern.
 _BOT = re.compile(r"(project|group)_\d+_bot\w*|service_account_\w+|(support|alert)-bot|gitlab[\w-]*-bot", re.IGNORECASE)
 
 
-class _Labelled(EventType):
-    quick_filter = "labels"
-
-    def options(self, link: Link) -> Sequence[tuple[str, str]]:
-        return [(label, label) for label in client.labels(link)]
-
-
-class IssueOpened(_Labelled):
+class IssueOpened(LabelledEvent):
     id = "issue_opened"
     display_name = "Issue opened"
 
 
-class MergeRequestOpened(_Labelled):
+class MergeRequestOpened(LabelledEvent):
     id = "merge_request_opened"
     display_name = "Merge request opened"
 
 
-class CommentCreated(_Labelled):
+class CommentCreated(LabelledEvent):
     id = "comment_created"
     display_name = "Comment created"
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from basics.documents import Document
 from integrations.base import Link
 from integrations.errors import NotApplied, OutcomeUnknown, Unreachable
-from integrations.files.headings import name_of
+from integrations.files.headings import by_name, name_of
 from integrations.google_sheets.client import Spreadsheet
 from integrations.tools import Call, Tool, ToolResult
 
@@ -35,9 +35,7 @@ class AppendRow(Tool):
     async def call(self, link: Link, arguments: RowArguments, call: Call) -> ToolResult:
         if arguments.sheet:
             call.require_fixed("sheet")
-        by_name = {name_of(heading): _cell(value) for heading, value in arguments.row.items()}
-        if len(by_name) < len(arguments.row) or "" in by_name:
-            raise NotApplied("Each of the row's values needs a column name of its own.")
+        named = by_name(arguments.row)
         spreadsheet = Spreadsheet(link, arguments.spreadsheet)
         try:
             found = await spreadsheet.find(arguments.sheet.strip(), list(arguments.row))
@@ -50,7 +48,7 @@ class AppendRow(Tool):
         names = [name_of(heading) for heading in header.row.cells]
         first = next(index for index, name in enumerate(names) if name)
         corner = f"{get_column_letter(first + 1)}{header.index + 1}"
-        landed = await spreadsheet.append(title, corner, [by_name.get(name, "") for name in names[first:]])
+        landed = await spreadsheet.append(title, corner, [_cell(named.get(name)) for name in names[first:]])
         return ToolResult({"appendedTo": landed}, landed)
 
 

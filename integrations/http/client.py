@@ -1,7 +1,6 @@
 """Calls to the service of an `http` connection: signed in, and never outside its base URL."""
 
 import re
-from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 from urllib.parse import quote_plus, unquote
@@ -85,20 +84,14 @@ def url_of(link: Link, path: str) -> httpx2.URL:
 async def _sign_in(link: Link) -> dict[str, str]:
     config: HttpConfig = link.config
     if config.auth == "BASIC":
-        return _basic(link, config.username, link.secrets.get("password", ""))
+        return {"Authorization": link.basic_auth(config.username, link.secrets.get("password", ""))}
     if config.auth == "OAUTH2":
         return {"Authorization": f"Bearer {await _access_token(link)}"}
     return {config.header_name: link.secrets["headerValue"]} if "headerValue" in link.secrets else {}
 
 
-def _basic(link: Link, username: str, password: str) -> dict[str, str]:
-    credentials = b64encode(f"{username}:{password}".encode()).decode()
-    link.derived_secrets.add(credentials)
-    return {"Authorization": f"Basic {credentials}"}
-
-
 async def _access_token(link: Link) -> str:
     config = link.config
-    headers = _basic(link, quote_plus(config.client_id), quote_plus(link.secrets.get("clientSecret", "")))
+    client = link.basic_auth(quote_plus(config.client_id), quote_plus(link.secrets.get("clientSecret", "")))
     form = {"grant_type": "client_credentials"} | ({"scope": config.scope} if config.scope else {})
-    return await oauth.access_token(link, config.token_url, lambda: form, headers)
+    return await oauth.access_token(link, config.token_url, lambda: form, {"Authorization": client})

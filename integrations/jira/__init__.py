@@ -16,7 +16,7 @@ class Jira(Integration):
         Secret(WEBHOOK_SECRET, "Webhook secret", "The same text as in the webhook's Secret field."),
         Secret("token", "API token", "To offer the site's labels."),
     )
-    events = (IssueCreated(), CommentCreated())
+    events = (IssueCreated(client.labels), CommentCreated(client.labels))
     webhook = JiraWebhook()
 
     def test(self, link: Link) -> str:

@@ -1,6 +1,5 @@
 """Calls to Jira's REST API."""
 
-from base64 import b64encode
 from typing import Any
 
 from pydantic import Field
@@ -20,10 +19,7 @@ class JiraConfig(Document):
 
 def read(link: Link, path: str, **query: Any) -> Any:
     url, token = rest.url_of(link, f"rest/api/2/{path}", **query), rest.secret(link, "token")
-    sign_in = f"Bearer {token}"
-    if link.config.username:
-        sign_in = "Basic " + b64encode(f"{link.config.username}:{token}".encode()).decode()
-        link.derived_secrets.add(sign_in)
+    sign_in = link.basic_auth(link.config.username, token) if link.config.username else f"Bearer {token}"
     return rest.json_of(outbound.wait_for(outbound.send(link, "GET", url, headers={"Authorization": sign_in})))
 
 

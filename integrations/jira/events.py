@@ -1,29 +1,20 @@
 """Jira's webhook and its events."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from basics import paths
 from integrations import payloads, signatures
 from integrations.base import Link
-from integrations.events import Delivery, Event, EventType, Receipt, Webhook, require_signature
-from integrations.jira import client
+from integrations.events import Delivery, Event, LabelledEvent, Receipt, Webhook, require_signature
 from integrations.payloads import required, text
 
 
-class _Labelled(EventType):
-    quick_filter = "labels"
-
-    def options(self, link: Link) -> Sequence[tuple[str, str]]:
-        return [(label, label) for label in client.labels(link)]
-
-
-class IssueCreated(_Labelled):
+class IssueCreated(LabelledEvent):
     id = "issue_created"
     display_name = "Issue created"
 
 
-class CommentCreated(_Labelled):
+class CommentCreated(LabelledEvent):
     id = "comment_created"
     display_name = "Comment created"
     description = "Jira Cloud may leave the issue's labels out of a comment. Filter in the webhook's JQL instead."

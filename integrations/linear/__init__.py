@@ -16,7 +16,7 @@ class Linear(Integration):
         Secret(WEBHOOK_SECRET, "Webhook secret", "The signing secret on the webhook's page."),
         Secret("apiKey", "API key", "To offer the workspace's labels."),
     )
-    events = (IssueCreated(), CommentCreated())
+    events = (IssueCreated(client.labels), CommentCreated())
     webhook = LinearWebhook()
 
     def test(self, link: Link) -> str:

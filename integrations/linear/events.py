@@ -1,27 +1,21 @@
 """Linear's webhook and its events."""
 
 import json
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 from basics import paths
 from integrations import payloads, signatures
 from integrations.base import Link
-from integrations.events import Delivery, Event, EventType, Receipt, Webhook, require_signature
-from integrations.linear import client
+from integrations.events import Delivery, Event, EventType, LabelledEvent, Receipt, Webhook, require_signature
 from integrations.payloads import required, text
 
 TOLERANCE = timedelta(minutes=1)
 
 
-class IssueCreated(EventType):
+class IssueCreated(LabelledEvent):
     id = "issue_created"
     display_name = "Issue created"
-    quick_filter = "labels"
-
-    def options(self, link: Link) -> Sequence[tuple[str, str]]:
-        return [(label, label) for label in client.labels(link)]
 
 
 class CommentCreated(EventType):
