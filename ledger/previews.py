@@ -1,7 +1,6 @@
 """What a shape would do, before it is saved or swept. Nothing here records anything or moves a cursor."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from uuid import UUID
 from accounts.access import Actor
 from accounts.models import Role
 from basics import paths
-from basics.errors import Invalid
+from basics.errors import Invalid, problems_under, refuse_any
 from basics.ids import new_id
 from integrations.base import WAITED, Record
 from integrations.errors import ServiceError
@@ -130,11 +129,8 @@ def try_source(
 def _checked_door(shape: WorkShape, application_id: UUID) -> Door:
     if shape.door is None:
         raise Invalid.at("workShape.door", "There is no source to test.")
-    fields = defaultdict(list)
-    for path, problem in door_problems(shape.door, application_id):
-        fields[path].append(problem)
-    if fields:
-        raise Invalid.of(fields).under("workShape.door")
+    with problems_under("workShape.door"):
+        refuse_any(door_problems(shape.door, application_id))
     return shape.door
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_args
 from uuid import UUID
 
@@ -91,10 +92,7 @@ def fixed_arguments(grant: ToolGrant, tool: Tool, known: Mapping[str, Any]) -> d
         for path in _PART_OF_A_PATH.findall(str(grant.arguments.get(name, "")).partition("?")[0]):
             if paths.is_blank(paths.read(known, path)):
                 raise Unfilled(path)
-    return {
-        name: _fill(value, known, lambda text, name=name: tool.escape(name, text))  # type: ignore[misc]
-        for name, value in grant.arguments.items()
-    }
+    return {name: _fill(value, known, partial(tool.escape, name)) for name, value in grant.arguments.items()}
 
 
 def _fill(value: Any, known: Mapping[str, Any], escape: Callable[[str], str]) -> Any:
