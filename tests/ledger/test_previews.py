@@ -4,7 +4,7 @@ from accounts.access import OPERATOR, Actor
 from accounts.models import Role
 from basics.errors import Forbidden, Invalid
 from integrations import connections
-from ledger import previews
+from ledger import previews, stage_previews
 from ledger.models import Ledger
 from ledger.shape import WorkShape
 from runtime.agents import prompts
@@ -92,7 +92,7 @@ def test_a_stage_preview_is_what_a_run_is_sent(application):
     read = stage("read", python_agent(application), instruction="Total in {{currency}}.")
     ledger = make_ledger(application, read, parameters={"currency": "EUR"})
     admit(ledger, {"a": {"note": "{{currency}}"}})
-    preview, done = previews.preview_stages(ledger.shape, ledger)
+    preview, done = stage_previews.preview_stages(ledger.shape, ledger)
     (job,) = claim(ledger)
     assert preview.user_query == prompts.user_query(job.request)
     assert preview.result_schema == job.request.result_schema
@@ -102,7 +102,7 @@ def test_a_stage_preview_is_what_a_run_is_sent(application):
 def test_a_draft_is_previewed_with_what_is_wrong_in_it():
     first = stage("read", "", produces=[{"path": "total", "type": "NUMBER"}])
     second = stage("check", "nobody", instruction="Compare `total` with `limit` in {{currency}}, then `advance`.")
-    read, check, _ = previews.preview_stages(WorkShape.parse({"stages": [first, second, DONE]}))
+    read, check, _ = stage_previews.preview_stages(WorkShape.parse({"stages": [first, second, DONE]}))
     assert read.warnings == ["This stage has no agent."]
     assert (check.unresolved, check.undeclared, check.sample) == (["currency"], ["limit"], None)
     assert '"total"' in check.user_query

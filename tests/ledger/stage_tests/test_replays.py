@@ -7,8 +7,9 @@ from basics.errors import Conflict, Invalid
 from basics.money import CREDIT as CENT
 from ledger import audit
 from ledger.stage_tests import replays
+from ledger.stage_tests.comparing import Report
 from ledger.stage_tests.feed import REPLAYED_AT_ONCE
-from ledger.stage_tests.replays import ReplayRequest, Report
+from ledger.stage_tests.replays import ReplayRequest
 from runtime.agents import verbs as agents
 from runtime.models import Agent, Run
 from tests.support.automations import make_automation, shape

@@ -9,7 +9,7 @@ from basics.documents import Document
 from basics.errors import Invalid
 from integrations import registry
 from integrations.base import Integration, Source, SourceField
-from ledger import previews
+from ledger import previews, stage_previews
 from ledger.shape import WorkShape
 from runtime.agents.definition import Definition, ModelDefinition
 from web.api.calls import Call
@@ -171,7 +171,7 @@ def preview_work_shape(call: Call, body: PreviewRequest) -> ShapePreview:
     The shape need not be fit to save.
     """
     ledger = call.automation_named(body.trigger_id).ledger if body.trigger_id else None
-    found = previews.preview_stages(body.work_shape or WorkShape(), ledger)
+    found = stage_previews.preview_stages(body.work_shape or WorkShape(), ledger)
     prompted = _prompted_agents(call)
     return ShapePreview(stages=[_show(each, each.stage.agent_id in prompted) for each in found])
 
@@ -233,7 +233,7 @@ def _prompted_agents(call: Call) -> set[str]:
     }
 
 
-def _show(preview: previews.StagePreview, prompted: bool) -> StagePreview:
+def _show(preview: stage_previews.StagePreview, prompted: bool) -> StagePreview:
     schema = preview.result_schema
     unenforced = "This agent's model is only told the schema. Its answer is checked afterwards."
     return StagePreview(

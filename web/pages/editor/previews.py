@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from basics.errors import Missing, problems_under
-from ledger import previews
+from ledger import previews, stage_previews
 from ledger.previews import State
 from ledger.shape import WorkShape
 from web.pages.base import PageRequest
@@ -47,7 +47,7 @@ def prompt(request: PageRequest, editor: Editor) -> HttpResponse:
     index = stage_index(editor)
     with editor.refusals():
         ledger = editor.automation.ledger if editor.automation else None
-        context["preview"] = previews.preview_stages(draft_shape(editor, "parameters", "stages"), ledger)[index]
+        context["preview"] = stage_previews.preview_stages(draft_shape(editor, "parameters", "stages"), ledger)[index]
     return render(request, "editor/prompt.html", context)
 
 

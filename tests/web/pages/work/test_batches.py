@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from accounts.access import OPERATOR
 from automations import verbs
-from ledger import previews
+from ledger import stage_previews
 from ledger.shape import WorkShape
 from tests.support.automations import make_automation, shape
 from tests.support.browser import check_page
@@ -64,8 +64,8 @@ def test_a_run_lists_its_members_and_an_item_shows_its_share(signed_in, automati
 def test_the_preview_warns_of_a_group_that_the_item_lacks(application, automation):
     draft = shape(application)
     draft["stages"][0]["batch"] = {"groupBy": "sneder"}
-    assert "groups by sneder" in previews.preview_stages(WorkShape.parse(draft), automation.ledger)[0].warnings[0]
-    assert previews.preview_stages(automation.ledger.shape, automation.ledger)[0].warnings == []
+    assert "groups by sneder" in stage_previews.preview_stages(WorkShape.parse(draft), automation.ledger)[0].warnings[0]
+    assert stage_previews.preview_stages(automation.ledger.shape, automation.ledger)[0].warnings == []
 
 
 def test_cancelling_and_running_in_the_browser(page, automation):
