@@ -32,6 +32,7 @@ TEMPLATE = """
   {% endfor %}
   </tbody></table>{% endcard %}
 {% endlive %}
+{% live "visits" every=0 %}{{ visits }}{% endlive %}
 {% endblock %}
 """
 state = {}
@@ -44,6 +45,7 @@ def parts(request):
             raise Conflict("It is <b>on</b> already.")
         state["on"] = True
         return done(request, "Switched on.")
+    state["visits"] += request.htmx.trigger == "visits"
     tones = ["neutral", "good", "warn", "bad", "info", "accent"]
     template = engines["django"].from_string(TEMPLATE)
     return HttpResponse(template.render(state | {"title": "Parts", "tones": tones}, request))
@@ -58,7 +60,7 @@ urlpatterns = [
 
 @pytest.fixture(autouse=True)
 def _open(page):
-    state.update(rows=["a", "b"], on=False)
+    state.update(rows=["a", "b"], on=False, visits=0)
     page.goto("/parts/")
 
 
@@ -89,6 +91,10 @@ def test_a_refresh_keeps_ticks_focus_and_the_open_menu(page):
 
 
 def test_an_action_asks_first_and_answers_with_a_toast(page):
+    # A refresh that is asked for during another one follows it.
+    page.evaluate("() => { htmx.trigger('body', 'refresh'); htmx.trigger('body', 'refresh'); }")
+    expect(page.locator("#visits")).to_have_text("2")
+
     switch = page.get_by_role("switch", name="Enable a")
     for toast in ("Switched on.", "It is <b>on</b> already."):
         switch.click()

@@ -59,6 +59,9 @@ def test_an_automation_is_made_by_clicking(live_server, transactional_db, applic
     field(page, "File").fill("rows.csv")
     field(page, "Id column").fill("number")
     field(page, "Label column").fill("supplier")
+    # The second press waits for the answer to the first, which must not forget it.
+    page.get_by_role("button", name="Add value").evaluate("(button) => { button.click(); button.click(); }")
+    expect(page.locator("[name=trigger-workShape-parameters-rows]")).to_have_count(2)
     press(page, "Add condition")
     expect(field(page, "Field")).to_be_focused()
     page.keyboard.type("supplier")
