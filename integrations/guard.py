@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from httpx2 import URL
@@ -10,6 +11,9 @@ from integrations.base import Link, addresses_in
 from integrations.errors import NotApplied, Unreachable
 
 _CARRIES_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
+
+parsed = lru_cache(maxsize=256)(URL)
+"""For an address that is called again and again. Parsing one takes a good part of a call's CPU time."""
 
 
 class Blocked(NotApplied):
@@ -68,4 +72,4 @@ def _operator_chose(link: Link | None, url: URL) -> bool:
     if link is None or not link.private_ok:
         return False
     chosen = (address for name, address in addresses_in(link.config).items() if name.endswith("url"))
-    return any(origin(URL(address)) == origin(url) for address in chosen)
+    return any(origin(parsed(address)) == origin(url) for address in chosen)

@@ -1,32 +1,32 @@
 """Open HTTP connections, shared by the calls of one event loop.
 
-A pool looks through all its connections for every request, so many small pools cost far less than one large one.
+httpx's own pool looks through all its connections for every request. So each call borrows a pool of its own.
 """
 
 import asyncio
 import ssl
 import time
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import httpx2
 
-POOL_SIZE = 20
 # Shorter than any usual server's. A write sent just as the server hangs up would have an unknown outcome.
 KEEP_ALIVE_SECONDS = 1.0
 
 
-@dataclass
-class _Pool:
-    host: str
+class _Idle(NamedTuple):
     transport: httpx2.AsyncBaseTransport
-    calls: int = 0
-    last_used: float = 0.0
+    since: float
 
 
-_by_loop: dict[asyncio.AbstractEventLoop, list[_Pool]] = {}
+_ByHost = defaultdict[str, deque[_Idle]]
+"""Oldest first. Hosts never share a pool, or a connection verified for one name would serve another."""
+
+_by_loop: dict[asyncio.AbstractEventLoop, _ByHost] = {}
 
 
 @cache
@@ -35,39 +35,34 @@ def _tls() -> ssl.SSLContext:
 
 
 def new_transport() -> httpx2.AsyncBaseTransport:
-    limits = httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS)
-    return httpx2.AsyncHTTPTransport(verify=_tls(), limits=limits)
+    return httpx2.AsyncHTTPTransport(verify=_tls(), limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS))
 
 
 @asynccontextmanager
 async def borrow(host: str) -> AsyncIterator[httpx2.AsyncBaseTransport]:
-    """A pool with room. Hosts never share one, or a connection verified for one name would serve another."""
-    pools = _by_loop.setdefault(asyncio.get_running_loop(), [])
-    pool = next((each for each in pools if each.host == host and each.calls < POOL_SIZE), None)
-    is_new = pool is None
-    if pool is None:
-        pools.append(pool := _Pool(host, new_transport()))
-    pool.calls += 1
+    by_host = _by_loop.setdefault(asyncio.get_running_loop(), defaultdict(deque))
+    await _close_unused(by_host, KEEP_ALIVE_SECONDS)
+    transport = by_host[host].pop().transport if by_host.get(host) else new_transport()
     try:
-        if is_new:
-            await _sweep(pools)
-        yield pool.transport
+        yield transport
     finally:
-        pool.calls -= 1
-        pool.last_used = time.monotonic()
+        by_host[host].append(_Idle(transport, time.monotonic()))
 
 
 async def close() -> None:
     """Close this event loop's connections, before the loop ends."""
-    for pool in _by_loop.pop(asyncio.get_running_loop(), []):
-        await pool.transport.aclose()
+    await _close_unused(_by_loop.pop(asyncio.get_running_loop(), defaultdict(deque)), 0)
 
 
-async def _sweep(pools: list[_Pool]) -> None:
+async def _close_unused(by_host: _ByHost, seconds: float) -> None:
     for loop in list(_by_loop):
         if loop.is_closed():
             _by_loop.pop(loop, None)
-    idle = [each for each in pools if not each.calls and time.monotonic() - each.last_used > KEEP_ALIVE_SECONDS]
-    pools[:] = [each for each in pools if each not in idle]
-    for pool in idle:
-        await pool.transport.aclose()
+    unused, before = [], time.monotonic() - seconds
+    for host, idle in list(by_host.items()):
+        while idle and idle[0].since <= before:
+            unused.append(idle.popleft().transport)
+        if not idle:
+            del by_host[host]
+    for transport in unused:
+        await transport.aclose()

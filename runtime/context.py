@@ -146,7 +146,8 @@ class RunContext:
 
     @asynccontextmanager
     async def traced(self, kind: TraceStep.Kind, name: str, request: Any, *, cost: int = 0) -> AsyncIterator[TraceStep]:
-        step = TraceStep(run_id=self.job.run.id, kind=kind, name=values.shorten(name, 200), request=request, cost=cost)
+        name = values.shorten(name, 200)
+        step = TraceStep.make(run_id=self.job.run.id, kind=kind, name=name, request=request, cost=cost)
         started = time.monotonic()
         try:
             yield step

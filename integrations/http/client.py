@@ -63,14 +63,14 @@ def send_sync(link: Link, method: str, path: str, **options: Any) -> httpx2.Resp
 
 def url_of(link: Link, path: str) -> httpx2.URL:
     """A path below the base URL, with or without its first slash, or a whole URL that lies below it."""
-    base = httpx2.URL(link.config.base_url)
+    base = guard.parsed(link.config.base_url)
     try:
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", path):
             url = httpx2.URL(path)
         elif not path or path.startswith("?"):
-            url = httpx2.URL(f"{base}{path}")
+            url = guard.parsed(f"{base}{path}")
         else:
-            url = httpx2.URL(f"{str(base).rstrip('/')}/{path.lstrip('/')}")
+            url = guard.parsed(f"{str(base).rstrip('/')}/{path.lstrip('/')}")
     except (httpx2.InvalidURL, ValueError):
         raise NotApplied("The path has characters that a URL cannot hold.") from None
     # Some servers decode a path twice, read a backslash as a slash, or drop what follows a semicolon.

@@ -90,7 +90,7 @@ class Run(QuickModel):
         return None if self.ended_at is None else round((self.ended_at - self.created_at).total_seconds() * 1000)
 
 
-class TraceStep(models.Model):
+class TraceStep(QuickModel):
     """One call that a run made."""
 
     class Kind(models.TextChoices):

@@ -2,9 +2,10 @@ from django.db import models
 
 from accounts.models import Tenant
 from basics.ids import new_id
+from basics.quick import QuickModel
 
 
-class SpendAccount(models.Model):
+class SpendAccount(QuickModel):
     """Something that runs are charged to: an agent, its tests, an automation. Its row is the lock on its limits."""
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from functools import cache
 from itertools import pairwise
 from uuid import UUID
 
@@ -13,6 +14,7 @@ from pydantic import Field
 from basics import money
 from basics.documents import Document
 from basics.errors import Invalid
+from basics.prepared import Among, Given, Prepared
 from runtime.models import Period, SpendAccount, SpendDay, SpendLimit
 from runtime.spend.periods import utc_day, window
 
@@ -114,14 +116,17 @@ def replace_limits(account_id: UUID, budgets: Sequence[Budget], *, changed: Peri
 
 
 def standings(account_ids: Iterable[UUID], now: datetime | None = None) -> list[Standing]:
+    return standings_of(SpendAccount.by_id(account_ids), now or timezone.now())
+
+
+def standings_of(accounts: Iterable[SpendAccount], now: datetime) -> list[Standing]:
     """Every limit of these accounts, shortest period first. What is shown and what is enforced both come from here."""
-    now = now or timezone.now()
-    limits = sorted(SpendLimit.objects.filter(account_id__in=account_ids).select_related("account"), key=_length)
-    days = SpendDay.objects.filter(
-        account_id__in={limit.account_id for limit in limits}, day__gte=utc_day(now) - timedelta(days=31)
-    ).values_list("account_id", "day", "cost")
+    by_id = {account.id: account for account in accounts}
+    limits = sorted(_limits().all(accounts=by_id), key=_length)
+    days = _days().all(accounts=by_id, since=utc_day(now) - timedelta(days=31)) if limits else []
     found = []
     for limit in limits:
+        limit.account = by_id[limit.account_id]
         if bounds := window(limit.period, now):
             # A later day counts too: a worker whose clock is behind must see what others have spent past midnight.
             start = bounds[0].date()
@@ -130,6 +135,18 @@ def standings(account_ids: Iterable[UUID], now: datetime | None = None) -> list[
         else:
             found.append(Standing(limit, limit.account.spent, None))
     return found
+
+
+# Functions, because this module is imported before the models are ready.
+@cache
+def _limits() -> Prepared[SpendLimit]:
+    return Prepared(SpendLimit.objects.filter(Among("account", "accounts")), plan_once=True)
+
+
+@cache
+def _days() -> Prepared[tuple[UUID, date, int]]:
+    days = SpendDay.objects.filter(Among("account", "accounts"), day__gte=Given("since"))
+    return Prepared(days.values_list("account_id", "day", "cost"), plan_once=True)
 
 
 def _length(limit: SpendLimit | Budget) -> int:

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from basics import bulk, money
 from runtime.models import Run, SpendAccount, SpendDay, SpendLimit
-from runtime.spend.limits import Standing, standings
+from runtime.spend.limits import Standing, standings_of
 from runtime.spend.periods import utc_day
 from runtime.work import Ending, Outcome
 
@@ -76,17 +76,13 @@ class Purse:
 
     @cached_property
     def _accounts(self) -> dict[str, SpendAccount]:
-        rows = SpendAccount.objects.select_for_update(no_key=True).filter(id__in=set(self._ids)).order_by("id")
+        rows = SpendAccount.by_id([UUID(str(each)) for each in set(self._ids)], lock=True)
         return {str(account.id): account for account in rows}
 
     @cached_property
     def _enforced(self) -> list[Standing]:
-        locked = [account.id for account in self._accounts.values()]
-        enforced = [standing for standing in standings(locked, self._now) if standing.limit.enforced]
-        for standing in enforced:
-            # So that its room follows what this transaction changes.
-            standing.limit.account = self._accounts[str(standing.limit.account_id)]
-        return enforced
+        """Their room follows what this transaction changes."""
+        return [standing for standing in standings_of(self._accounts.values(), self._now) if standing.limit.enforced]
 
     def shortfall(self, account_ids: Iterable[str], worst_case: int | None) -> Shortfall | None:
         if worst_case == 0:
