@@ -111,6 +111,8 @@ def _members(ledger: Ledger, run: Run) -> list[tuple[batches.Member, Event | Non
 
 def _event(shape: WorkShape, change: Transition, run: Run | None) -> Event:
     wording = HEADLINES.get(change.cause, Cause(change.cause).label)
+    if change.cause == Cause.ADVANCED and change.stage_id == change.to_stage_id:
+        wording = "Finished"  # Its sink has landed.
     headline = wording.format(actor=change.actor, stage=title_of(shape, change.to_stage_id))
     by_person = change.cause.startswith("OPERATOR_")
     tone = "accent" if by_person else "good" if change.cause == Cause.ADVANCED else TONES[change.to_status]

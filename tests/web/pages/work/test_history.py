@@ -1,6 +1,7 @@
 from accounts.access import OPERATOR
 from automations import verbs
-from ledger import repairs
+from ledger import book, repairs
+from ledger.models import Cause, Status
 from runtime.models import TraceStep
 from tests.support import ledgers
 from tests.support.browser import assert_fixed_queries
@@ -35,6 +36,15 @@ def test_history_tells_each_change_once_with_its_run(signed_in, automation):
     assert response.text.count("View run") == 2
     assert "total cost $0.02" in response.text
     assert "Correct data" in response.text
+
+
+def test_a_sink_that_lands_finishes_the_item_where_it_stands(signed_in, automation):
+    [item] = ledgers.admit(automation.ledger, 1)
+    with book.opened(automation.ledger_id, "engine") as opened:
+        opened.move(item, Status.READY, Cause.ADVANCED, stage_id="done")
+        opened.move(item, Status.DONE, Cause.ADVANCED, stage_id="done")
+    events = signed_in("VIEWER").get(url("item", automation, item)).context["events"]
+    assert [event.headline for event in events] == ["Admitted", "Moved to done", "Finished"]
 
 
 def test_a_run_in_flight_is_shown(signed_in, automation):
