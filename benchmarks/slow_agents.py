@@ -1,14 +1,14 @@
 """Many slow runs at once: time beside the ideal, a worker's memory and connections, and a small automation's wait."""
 
 import argparse
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import astuple
 
 import psutil
 
-from benchmarks.measure import IDLE_AGENT, Pipeline, peaks, print_table
+from benchmarks.measure import IDLE_AGENT, Pipeline, median, peaks, print_table
 from benchmarks.services import SlowService
 from tests.support.install import Install
 from tests.support.servers import Postgres, Redis, wait_until
@@ -17,18 +17,19 @@ CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'w
 MODEL_SECONDS = 5
 
 
-def http_agent(servers, service, *, items=1000, stages=3, at_once=200, rounds=3):
+def http_agent(servers, service, workers, *, items=1000, stages=3, at_once=200, rounds=3):
     connection = {"id": "slow", "integrationId": "http", "config": {"baseUrl": f"{service.url}/1"}}
     agent = {"id": "slow", "kind": "HTTP", "connection": "slow", "path": "/step", "maxCostUsd": 0.001}
     budgets = {"budgets": [{"period": "DAILY", "amount": 100}]}
-    with Install(*servers, env={"STAGEWRIGHT_CONCURRENCY": str(at_once)}) as install:
+    with Install(*servers, env={"STAGEWRIGHT_CONCURRENCY": str(at_once // workers)}) as install:
         pipeline = Pipeline(install, stages, agent=agent | budgets, connections=[connection])
-        install.start("web", "beat", "worker")
+        install.start("web", "beat", *["worker"] * workers)
         pipeline.sweep(at_once, until="DONE")
-        seconds = statistics.median(pipeline.sweep(items, until="DONE").seconds for _ in range(rounds))
+        seconds, cpu_seconds = astuple(median([pipeline.sweep(items, until="DONE") for _ in range(rounds)]))
         install.run("verify_ledger")
     ideal = items * stages / at_once
-    return [f"{ideal:.1f}", f"{seconds:.1f}", f"{seconds / ideal:.2f}"]
+    figures = f"{ideal:.1f}", f"{seconds:.1f}", f"{seconds / ideal:.2f}", f"{cpu_seconds / items / stages * 1000:.1f}"
+    return [f"{workers} of {at_once // workers} at once", *figures]
 
 
 def model_agent(servers, service, *, items=3000, at_once=500):
@@ -70,8 +71,8 @@ def main():
     options, service = parser.parse_args(), SlowService()
     with Postgres(durable=True) as postgres, Redis() as redis:
         if options.only != "model":
-            row = http_agent([postgres, redis], service, rounds=options.rounds)
-            print_table(["Ideal seconds", "Seconds", "Times the ideal"], [row])
+            rows = [http_agent([postgres, redis], service, workers, rounds=options.rounds) for workers in (1, 2)]
+            print_table(["Workers", "Ideal seconds", "Seconds", "Times the ideal", "CPU ms a call"], rows)
         if options.only != "http":
             headings = ["Calls at once", "Worker's peak MB", "Its connections", "Longest wait, s", "Times a run"]
             print_table(headings, [model_agent([postgres, redis], service)])
