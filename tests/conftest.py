@@ -21,17 +21,33 @@ from tests.support.web import stub_web  # noqa: F401
 # Each of these is the start of some tests' ids, after "tests/".
 ENGINE = ("runtime/", "ledger/", "cohorts/", "automations/", "faults/")
 """Those that use a database run again on PostgreSQL."""
-SAME_ON_ANY_DATABASE = (
+ON_SQLITE_ONLY = (
+    "automations/bound/outputs/test_destinations.py",
+    "automations/bound/outputs/test_rules.py::test_a_dry_run",
+    "automations/bound/outputs/test_rules.py::test_a_flag_ends",
+    "automations/bound/outputs/test_rules.py::test_a_pull_request_keeps",
+    "automations/bound/outputs/test_rules.py::test_a_pull_request_needs",
+    "automations/bound/outputs/test_rules.py::test_a_refused_push",
     "automations/bound/test_probe.py::test_it_reads_only",
+    "automations/events/test_conditions.py",
     "automations/events/test_without_a_broker.py",
+    "automations/test_bound_commands.py",
+    "automations/test_commands.py",
     "automations/test_files.py::test_a_broken_file",
     "automations/test_files.py::test_a_file_that_cannot_be_read",
     "automations/test_verbs.py::test_bad_input",
+    "faults/test_workers.py::test_a_worker_that_is_asked_to_stop",
+    "faults/test_writes.py",
+    "ledger/questions/test_chats.py",
+    "ledger/stage_tests/test_same_verdict.py",
+    "ledger/stage_tests/test_simulation.py",
     "ledger/test_planted_instructions.py",
     "ledger/test_shape.py",
     "runtime/agents/test_verbs.py::test_bad_input",
     "runtime/agents/test_verbs.py::test_code_that_does_not_import",
+    "runtime/agents/test_verbs.py::test_no_model_library",
 )
+"""Their subject is not the database, and other tests make their queries on PostgreSQL."""
 IN_ONE_PROCESS = {
     "routes": ("web/test_tenant_wall.py",),
     "providers": ("runtime/agents/test_model.py", "runtime/agents/test_enclosures.py"),
@@ -51,11 +67,20 @@ def _delete_rows(operations, style, tables, **options):
 DatabaseOperations.sql_flush = _delete_rows
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Spares the engine's pass the imports of all the other tests."""
+    if config.option.markexpr == "engine" and collection_path.match("test_*.py"):
+        name = collection_path.relative_to(config.rootpath / "tests").as_posix()
+        if not name.startswith(ENGINE) and "mark.engine" not in collection_path.read_text():
+            return True
+    return None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         name = item.nodeid.removeprefix("tests/")
-        if name.startswith(ENGINE) and not name.startswith(SAME_ON_ANY_DATABASE) and _uses_a_database(item):
+        if name.startswith(ENGINE) and not name.startswith(ON_SQLITE_ONLY) and _uses_a_database(item):
             item.add_marker(pytest.mark.engine)
         for group, names in IN_ONE_PROCESS.items():
             if name.startswith(names) and "browser" not in item.fixturenames:

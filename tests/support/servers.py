@@ -29,13 +29,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition, what="the condition", timeout=60, every=0.05):
-    """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+def wait_until(condition, what="the condition", timeout=60, every=None):
+    """Returns the first true value of `condition()`. Without `every`, a long wait asks less and less often."""
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - began
+        if waited > timeout:
             raise TimeoutError(f"Waited {timeout} seconds for {what}.")
-        time.sleep(every)
+        time.sleep(every or min(0.05 + waited / 10, 0.25))
     return value
 
 

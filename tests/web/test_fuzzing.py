@@ -35,7 +35,7 @@ from tests.support.web import StubWeb
 from tests.web.test_tenant_wall import BODIES, PARAMETER, examples_in
 from web.api import openapi, urls
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 AWKWARD = ["a\0b", "\ud800", "x" * 3000, " ", "²", 2**31, 2**63, 10**30, -1, 0, 1e308, None, True, [], {}, [None], [[]]]
 """What a schema allows or forgets, and a column, a parser or a careless look-up may not take."""

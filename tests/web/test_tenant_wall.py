@@ -9,6 +9,7 @@ import re
 from functools import partial
 from itertools import product
 from typing import NamedTuple
+from uuid import UUID
 
 import pytest
 from django.apps import apps
@@ -273,14 +274,16 @@ def choices_for(route, examples, owner, keys_under):
     unknown = set(route.parameters) - examples.keys()
     assert not unknown, f"Add {unknown} of {route.template} to examples_in."
     options = {name: range(len(examples[name])) for name in route.parameters}
-    # Pages with the same start take the same kind of key, which spares trying them all again.
-    start = route.template.partition("key>")[0]
+    # Routes with the same start share the look-up of their key, so only the first tries every kind and spelling.
+    name = "key" if "key" in options else "trigger"
+    start = route.template.partition(f"{name}>")[0]
     positions = product(*(options | keys_under.get(start, {})).values())
     choices = [dict(zip(route.parameters, each, strict=True)) for each in positions]
     found = [choice for choice in choices if owner.finds(route, route.url(pick(examples, choice)))]
     assert found, f"Add an object to examples_in that {route.template} finds."
-    if "key" in options:
-        keys_under[start] = {"key": sorted({choice["key"] for choice in found})}
+    if name in options:
+        fitting = sorted({choice[name] for choice in found})
+        keys_under[start] = {name: [each for each in fitting if isinstance(examples[name][each], UUID)] or fitting}
     return found
 
 
