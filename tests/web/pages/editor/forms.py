@@ -10,6 +10,12 @@ ERP = {"id": "erp", "integrationId": "http", "config": {"baseUrl": "https://erp.
 SHAPE = "trigger-workShape"
 STAGES = f"{SHAPE}-stages"
 DOOR = f"{SHAPE}-door"
+MONTHLY = {
+    "scheduleFrequency": "MONTHLY",
+    "scheduleDayOfMonth": -1,
+    "scheduleTimes": ["17:30", "08:05"],
+    "timezone": "Europe/Berlin",
+}
 
 
 class Sheet(HTMLParser):
@@ -159,10 +165,7 @@ def every_key(application):
     shape["door"] |= {"skipWhen": {"match": "ANY", "conditions": conditions}, "projection": ["number", "supplier"]}
     return {
         "workShape": shape,
-        "scheduleFrequency": "MONTHLY",
-        "scheduleDayOfMonth": -1,
-        "scheduleTimes": ["17:30", "08:05"],
-        "timezone": "Europe/Berlin",
+        **MONTHLY,
         "timeout": 600,
         "agentIds": [agent],
         "outcomeDigest": {"frequency": "WEEKLY"},

@@ -10,7 +10,7 @@ from integrations.base import Source, SourceField
 from ledger.models import StageTally
 from tests.support import automations, people
 from tests.support.browser import assert_fixed_queries
-from tests.web.pages.editor.forms import DOOR, SHAPE, STAGES, Sheet
+from tests.web.pages.editor.forms import DOOR, MONTHLY, SHAPE, STAGES, Sheet
 
 NEW = "/admin/automations/new/"
 WHEN = "trigger-schedule"
@@ -48,14 +48,16 @@ def test_one_change_leaves_every_other_key(sheet, stored):
         ("Custom cron", {"cron": "30 6 * * *"}, "at 06:30"),
     ],
 )
-def test_the_schedule_that_is_shown_is_the_one_saved(sheet, automation, stored, preset, typed, sentence):
+def test_the_schedule_that_is_shown_is_the_one_saved(application, signed_in, preset, typed, sentence):
+    automation = automations.make_automation(application, **MONTHLY)
+    sheet = Sheet(signed_in("EDITOR"), f"/admin/automations/{automation.id}/edit/")
     sheet.press(f"preset:{preset}")
     for name, value in typed.items():
         sheet[f"{WHEN}-{name}"] = value
     sheet.press("")
     assert sentence in sheet.text
     assert sheet.save()
-    stored()
+    automation.refresh_from_db()
     assert automation.definition.schedule.sentence() in sheet.text
 
 
