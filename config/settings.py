@@ -125,6 +125,7 @@ ROOT_URLCONF = "config.urls"
 WSGI_APPLICATION = "config.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 USE_TZ = True
+USE_I18N = False
 TIME_ZONE = "UTC"
 MEDIA_ROOT = STAGEWRIGHT_HOME / "files"
 EMAIL_TIMEOUT = 30

@@ -72,5 +72,6 @@ def pretty(value: Any) -> str:
 
 
 def _time(moment: datetime, text: str) -> str:
-    exact = dateformat.format(timezone.localtime(moment), "D j M Y, H:i:s T")
+    local = timezone.localtime(moment)
+    exact = f"{local:%a} {local.day} {local:%b %Y, %H:%M:%S %Z}"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, text)

@@ -1,3 +1,4 @@
+import gc
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -42,6 +43,8 @@ class Command(ProcessCommand):
     def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
         require_free_port(host, port)
         get_resolver().check()  # Imports every view once, before the processes fork.
+        gc.freeze()  # Or each collection would walk all of that, in every process.
+        gc.set_threshold(20_000)
         Gunicorn(
             bind=address(host, port),
             workers=max(processes, 1),

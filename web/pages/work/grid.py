@@ -5,7 +5,6 @@ from typing import Any
 
 from django.http import HttpRequest, QueryDict
 
-from automations.models import Automation
 from ledger import redoing, repairs
 from ledger.models import Ledger, Status
 from ledger.reads import items
@@ -13,7 +12,7 @@ from ledger.selection import Selection
 from ledger.shape import INBOX
 from web.pages.base import PageRequest
 from web.pages.work.rows import item_rows
-from web.pages.work.stages import STANDINGS, stage_rows
+from web.pages.work.stages import STANDINGS, StageRow
 
 PAGE_SIZE = 50
 FILTERS = {"stage": "stageId", "status": "status", "reason": "ignoreReason", "cohort": "cohortId", "q": "query"}
@@ -38,8 +37,8 @@ def selection_in(request: HttpRequest) -> Selection:
     return Selection.parse(given | {"where": filters.getlist("where")})
 
 
-def grid(request: PageRequest, automation: Automation, ledger: Ledger) -> dict[str, Any]:
-    selection, stages = selection_in(request), stage_rows(automation, ledger)
+def grid(request: PageRequest, ledger: Ledger, stages: list[StageRow]) -> dict[str, Any]:
+    selection = selection_in(request)
     found = items.page(ledger, selection, size=PAGE_SIZE, token=request.GET.get("page"))
     removed = [row.id for row in stages if row.stage is None and row.id != INBOX]
     takes = _would_take(ledger, selection, removed)

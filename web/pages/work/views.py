@@ -29,7 +29,8 @@ QUESTIONS_SHOWN = 5
 
 @page("automations", of=AUTOMATIONS)
 def work(request: PageRequest, automation: Automation) -> HttpResponse:
-    context = _summary(automation) | grid(request, automation, ledger_of(automation))
+    context = _summary(automation)
+    context |= grid(request, ledger_of(automation), context["stages"])
     return framed(request, automation, "work/tab.html", context | {"on_work": True})
 
 
@@ -40,7 +41,8 @@ def summary(request: PageRequest, automation: Automation) -> HttpResponse:
 
 @page("automations", of=AUTOMATIONS)
 def rows(request: PageRequest, automation: Automation) -> HttpResponse:
-    return framed(request, automation, "work/grid.html", grid(request, automation, ledger_of(automation)))
+    ledger = ledger_of(automation)
+    return framed(request, automation, "work/grid.html", grid(request, ledger, stage_rows(automation, ledger)))
 
 
 @page("automations", of=AUTOMATIONS)
