@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from django.db import connection
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
+from basics.newest import newest
 from ledger.models import BatchMember, Cause, Ledger, Question, Seat, Status, Transition
 from ledger.starting import FEED
 from runtime.models import Approval, Run, RunStatus, SpendAccount, SpendDay
@@ -44,10 +46,8 @@ def _snapshot() -> Iterator[None]:
 
 
 def _history(ledger: Ledger) -> Iterator[str]:
-    last = Transition.objects.filter(item_id=OuterRef("id")).order_by("-id")
-    items = ledger.items.annotate(
-        last_status=Subquery(last.values("to_status")[:1]), last_stage=Subquery(last.values("to_stage_id")[:1])
-    )
+    last = partial(newest, Transition.objects.all(), of="item_id", equal_to="id")
+    items = ledger.items.annotate(last_status=last("to_status"), last_stage=last("to_stage_id"))
     astray = items.filter(Q(last_status__isnull=True) | ~Q(last_status=F("status")) | ~Q(last_stage=F("stage_id")))
     for key, *now, status, stage_id in astray.values_list("key", "status", "stage_id", "last_status", "last_stage")[
         :NAMED_AT_MOST
