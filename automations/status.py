@@ -184,15 +184,9 @@ def health_of(automations: Iterable[Automation]) -> dict[UUID, Health]:
     tallies = StageTally.objects.filter(ledger__in=ledger_ids).values_list("ledger", "status").annotate(n=Sum("count"))
     counts: dict[tuple[UUID | None, str], int] = {(ledger, state): int(n) for ledger, state, n in tallies}
 
-    received = Decision.objects.filter(event__isnull=False).exclude(event__type=SAMPLE)
-    latest = newest(received, "created_at", of="automation_id", equal_to="id")
-    listeners = Automation.objects.filter(id__in=[each.id for each in automations if each.kind == "INTEGRATION_EVENT"])
-    heard = listeners.values("id", last_event_at=latest, poll_error=F("poll__error"))
-    of_events: dict[object, Any] = {
-        row["id"]: {key: row[key] for key in row if key != "id"} for row in map(dict, heard)
-    }
-
-    last_runs = bound_reads.last_runs([each.id for each in automations if not each.ledger_id])
+    of_events = _of_events([each.id for each in automations if each.kind == "INTEGRATION_EVENT"])
+    bound_ids = [each.id for each in automations if not each.ledger_id]
+    last_runs = bound_reads.last_runs(bound_ids) if bound_ids else {}
     found = {}
     for each in automations:
         wanted = [(each.application_id, slug) for slug in each.definition.running_agents]
@@ -210,3 +204,14 @@ def health_of(automations: Iterable[Automation]) -> dict[UUID, Health]:
             **of_events.get(each.id, {}),
         )
     return found
+
+
+def _of_events(automation_ids: list[UUID]) -> dict[object, Any]:
+    """Each one's last event and polling error."""
+    if not automation_ids:
+        return {}
+    received = Decision.objects.filter(event__isnull=False).exclude(event__type=SAMPLE)
+    latest = newest(received, "created_at", of="automation_id", equal_to="id")
+    listeners = Automation.objects.filter(id__in=automation_ids)
+    heard = listeners.values("id", last_event_at=latest, poll_error=F("poll__error"))
+    return {row["id"]: {key: row[key] for key in row if key != "id"} for row in map(dict, heard)}

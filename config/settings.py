@@ -114,6 +114,7 @@ TEMPLATES = [
             "builtins": [
                 "web.pages.filters",
                 "web.pages.parts",
+                "web.pages.work.buttons",
                 "web.pages.work.masking",
                 "web.pages.chains.tags",
                 "web.pages.runs.words",

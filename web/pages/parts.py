@@ -76,7 +76,12 @@ def empty(content: str, title: str, *, icon: str = "inbox") -> str:
 
 @register.simple_block_tag
 def menu(content: str, label: str, *, text: str = "") -> str:
-    return render_to_string("parts/menu.html", {"content": content, "label": label, "text": text})
+    if text:
+        button = format_html('<button type="button" class="button" data-menu>{}{}</button>', text, icon("expand_more"))
+    else:
+        quiet = '<button type="button" class="button small quiet" data-menu aria-label="{}">{}</button>'
+        button = format_html(quiet, label, icon("more_horiz"))
+    return format_html('<span class="menu-holder">{}<div class="menu" popover>{}</div></span>', button, content)
 
 
 @register.simple_block_tag
