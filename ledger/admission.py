@@ -1,22 +1,26 @@
 """Turning a source's record into what an item holds. One bad record stops nothing, and never vanishes."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from django.db import connection
 from pydantic_core import to_json
 
 from basics import paths, values
-from basics.prepared import Among, Given, Prepared
 from integrations.base import Record
 from ledger.models import Item, Ledger
 from ledger.shape import Door
 
-_HELD = Prepared(
-    Item.objects.filter(Among("key", "keys"), ledger_id=Given("ledger"), generation=Given("generation")).values_list(
-        "key", flat=True
-    )
-)
+# One probe of the unique index for each key. Given a list, or an equality, PostgreSQL reads the whole of a ledger that
+# its statistics have not yet seen, for every page.
+_HELD = """
+SELECT sought.value FROM {elements}(%s) AS sought WHERE (
+    SELECT 1 FROM ledger_item AS item
+    WHERE item.ledger_id = %s AND item.generation = %s AND item.key BETWEEN sought.value AND sought.value
+    ORDER BY item.key LIMIT 1
+) = 1
+"""
 
 
 class Candidate(NamedTuple):
@@ -57,8 +61,17 @@ def not_yet_held(ledger: Ledger, candidates: Sequence[Candidate]) -> list[Candid
     by_key: dict[str | None, Candidate] = {}
     for candidate in candidates:
         by_key.setdefault(candidate.key, candidate)
-    held = set(_HELD.all(ledger=ledger.id, generation=ledger.generation, keys=by_key))
+    held = held_keys(ledger, by_key)
     return [candidate for key, candidate in by_key.items() if key not in held]
+
+
+def held_keys(ledger: Ledger, keys: Iterable[str | None]) -> set[str]:
+    elements = "json_array_elements_text" if connection.vendor == "postgresql" else "json_each"
+    with connection.cursor() as cursor:
+        cursor.execute(
+            _HELD.format(elements=elements), [to_json(list(keys)).decode(), ledger.id.hex, ledger.generation]
+        )
+        return {key for (key,) in cursor.fetchall()}
 
 
 def _project(data: dict[str, Any], kept: Sequence[str]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from basics import paths, values
 from integrations import attachments
-from ledger.admission import Candidate, item_key
+from ledger.admission import Candidate, held_keys, item_key
 from ledger.models import Item, Ledger
 from ledger.shape.document import Split, WorkShape
 
@@ -44,7 +44,7 @@ def children_of(shape: WorkShape, split: Split, key: str, label: str, data: dict
 
 def under_free_keys(ledger: Ledger, children: list[Candidate], taken: set[str]) -> Iterator[tuple[str, Candidate]]:
     """A child whose key an unrelated item has gets a number after it. `taken` gathers the keys not yet saved."""
-    held = set(ledger.items.filter(key__in=[child.key for child in children]).values_list("key", flat=True))
+    held = held_keys(ledger, [child.key for child in children])
     for child in children:
         key, number = child.key or "", 1
         while key in held or key in taken or (number > 1 and ledger.items.filter(key=key).exists()):

@@ -37,7 +37,6 @@ ON_SQLITE_ONLY = (
     "automations/test_files.py::test_a_file_that_cannot_be_read",
     "automations/test_verbs.py::test_bad_input",
     "faults/test_workers.py::test_a_worker_that_is_asked_to_stop",
-    "faults/test_writes.py",
     "ledger/questions/test_chats.py",
     "ledger/stage_tests/test_same_verdict.py",
     "ledger/stage_tests/test_simulation.py",

@@ -1,0 +1,21 @@
+import re
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from ledger import admission
+from tests.support.ledgers import admit, make_ledger
+
+
+def test_keys_are_looked_up_in_the_index_of_a_ledger_that_is_new_to_the_planner(application, settings):
+    ledger, other = make_ledger(application), make_ledger(application)
+    admit(ledger, {f"key-{number}": {} for number in range(1000)} | {"007": {}, "50% 'é'": {}})
+    admit(other, {"theirs": {}})
+    sought = ["007", "7", "KEY-1", "50% 'é'", "theirs", *(f"new-{number}" for number in range(495))]
+
+    with CaptureQueriesContext(connection) as queries:
+        assert admission.held_keys(ledger, sought) == {"007", "50% 'é'"}
+
+    explain = "EXPLAIN" if settings.ON_POSTGRES else "EXPLAIN QUERY PLAN"
+    plan = "\n".join(row[-1] for row in connection.cursor().execute(f"{explain} {queries[0]['sql']}").fetchall())
+    assert re.search(r"(Index Cond|USING COVERING INDEX).*\bkey\b", plan), plan
