@@ -179,7 +179,7 @@ class Book:
         item.status, item.modified_at, item.run_id = status.value, self.now, run_id or item.run_id
         if status in QUEUED and (stage := self.shape.stage(item.stage_id)) and stage.batch:
             item.batch_value = stage.batch.value_of(item.data)
-        if cause != Cause.CLAIMED:
+        if cause != Cause.CLAIMED and self.shape.stages:
             self.stir(follow_up=cause not in (Cause.ADMITTED, Cause.UNREADABLE))
 
     def rewrite(self, item: Item, data: Any, additions: list[dict[str, Any]]) -> None:
