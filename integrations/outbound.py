@@ -15,7 +15,7 @@ from integrations.base import Link
 from integrations.errors import NotApplied, OutcomeUnknown, Rejected, ServiceError, Throttled, Unreachable
 
 TIMEOUT_SECONDS = 60.0
-CONNECT_SECONDS = 10.0
+CONNECT_SECONDS = pools.CONNECT_SECONDS
 MAX_RESPONSE_BYTES = 25_000_000
 MAX_REDIRECTS = 5
 DEFAULT_HOLD = timedelta(seconds=30)
@@ -144,23 +144,25 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         await request.aread()
+        transport = pools.transport()
         deadline = asyncio.get_running_loop().time() + self.timeout
         for _ in range(MAX_REDIRECTS + 1):
             if self.check:
                 self.check(request.url)
-            response = await self._call(request, deadline)
+            response = await self._call(transport, request, deadline)
             if (following := _redirected(request, response)) is None:
                 return response
             request = following
         raise NotApplied(f"{request.url.host} redirected more than {MAX_REDIRECTS} times.")
 
-    async def _call(self, request: httpx2.Request, deadline: float) -> httpx2.Response:
+    async def _call(
+        self, transport: httpx2.AsyncBaseTransport, request: httpx2.Request, deadline: float
+    ) -> httpx2.Response:
         host, progress = request.url.host, _Progress()
         try:
             async with asyncio.timeout_at(deadline):
                 addresses = await guard.permitted_addresses(self.link, request.url)
-                async with pools.borrow(host) as transport:
-                    return await self._read(request, await _connect(transport, request, addresses, progress))
+                return await self._read(request, await _connect(transport, request, addresses, progress))
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise Unreachable(
                 f"Could not connect to {request.url.netloc.decode()}: {str(error) or 'timed out'}."
@@ -193,8 +195,8 @@ class _Progress:
 
     sent = False
 
-    async def trace(self, event: str, _details: object) -> None:
-        self.sent = self.sent or "send_request" in event
+    def note_connection(self) -> None:
+        self.sent = True
 
 
 async def _connect(
@@ -203,14 +205,10 @@ async def _connect(
     """Send to the first address that takes a connection, under the name that the caller used."""
     pinned = httpx2.Request(
         request.method,
-        request.url.copy_with(host=addresses[0]),
+        request.url if request.url.host == addresses[0] else request.url.copy_with(host=addresses[0]),
         headers=request.headers,
         stream=request.stream,
-        extensions={
-            "sni_hostname": request.url.raw_host.decode(),
-            "timeout": {"connect": CONNECT_SECONDS},
-            "trace": progress.trace,
-        },
+        extensions={"sni_hostname": request.url.raw_host.decode(), "on_connected": progress.note_connection},
     )
     try:
         return await transport.handle_async_request(pinned)
