@@ -61,7 +61,7 @@ class Engine(Document):
             raise Forbidden(f"From {address} you can only read and pause, because of the engine setting manageFrom.")
 
 
-_STORED = Prepared(EngineSettings.objects.values_list("values", flat=True), plan_once=True)
+_STORED = Prepared(EngineSettings.objects.values_list("values", flat=True))
 _shared: ContextVar[list[Engine] | None] = ContextVar("engine", default=None)
 
 

@@ -2,23 +2,24 @@
 
 Building and compiling a queryset takes several times longer than the database takes to answer it.
 
-    _DUE = Prepared(Ledger.objects.filter(due_at__lte=Given("now")).values_list("id", flat=True))
+    _DUE = Prepared(Ledger.objects.filter(reached("due_at")).values_list("id", flat=True))
     _DUE.all(now=timezone.now())
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
-import psycopg
 from django.db import connections
-from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.utils import CursorWrapper
-from django.db.models import Expression, F, Field, JSONField, Lookup, QuerySet
+from django.db.models import Expression, F, Field, JSONField, Lookup, Q, QuerySet
 from django.db.models.query import FlatValuesListIterable, ModelIterable
 from pydantic_core import to_json
+
+from basics.cursors import quick_cursor
 
 T = TypeVar("T")
 
@@ -46,6 +47,12 @@ class Among(Lookup):
         return f"{column} {test}", (*params, self.rhs)
 
 
+def reached(column: str) -> Q:
+    """The column's time is no later than the `now` that each call gives."""
+    # Unless it is told to leave out the empty ones, PostgreSQL expects a third of the table, and reads it all.
+    return Q(**{f"{column}__lte": Given("now"), f"{column}__isnull": False})
+
+
 class _Compiled(NamedTuple):
     sql: str
     params: Sequence[Any]
@@ -55,28 +62,29 @@ class _Compiled(NamedTuple):
 
 
 class Prepared(Generic[T]):
-    """Takes a queryset of models, without related ones, or of `values_list` rows.
+    """Takes a queryset of models, without related ones, or of `values_list` rows."""
 
-    With `plan_once`, PostgreSQL keeps its plan too. That is for tables that grow slowly: a plan made for a few rows
-    stands until the table is next analysed.
-    """
-
-    def __init__(self, queryset: QuerySet[Any, T], *, plan_once: bool = False) -> None:
-        self._queryset, self._plan_once = queryset, plan_once
+    def __init__(self, queryset: QuerySet[Any, T]) -> None:
+        self._queryset = queryset
 
     def all(self, **given: Any) -> list[T]:
-        return self._fetch("", given)
+        return self.query(**given).rows()
 
     def first(self, most: int, /, **given: Any) -> list[T]:
-        return self._fetch(f" LIMIT {most:d}", given)
+        sql, params, _ = self.query(**given)
+        return Query(f"{sql} LIMIT %s", (*params, most), self).rows()
 
-    def _fetch(self, limit: str, given: dict[str, Any]) -> list[Any]:
-        database, (sql, params, converters, names) = connections["default"], self._compiled
-        bound = [_adapt(database, given[each.name]) if isinstance(each, Given) else each for each in params]
-        with _cursor(database, plan_once=self._plan_once) as cursor:
-            cursor.execute(sql + limit, bound)
-            rows = cursor.fetchall()
+    def exists(self, **given: Any) -> bool:
+        return bool(self.first(1, **given))
+
+    def query(self, **given: Any) -> "Query[T]":
+        sql, params, *_ = self._compiled
+        return Query(sql, tuple(_adapt(given[each.name]) if isinstance(each, Given) else each for each in params), self)
+
+    def _read(self, rows: list[Any]) -> list[Any]:
+        _, _, converters, names = self._compiled
         if converters and rows:
+            database = connections["default"]
             columns: list[Any] = list(zip(*rows, strict=True))
             for position, convert, column in converters:
                 columns[position] = [convert(cell, column, database) for cell in columns[position]]
@@ -89,6 +97,8 @@ class Prepared(Generic[T]):
     def _compiled(self) -> _Compiled:
         compiler: Any = self._queryset.query.clone().get_compiler("default")
         sql, params = compiler.as_sql()
+        if compiler.connection.vendor == "postgresql":
+            sql, params = _with_constants(compiler.connection, sql, params)
         columns = [column for column, *_ in compiler.select]
         converters = [
             (position, convert, column)
@@ -100,29 +110,63 @@ class Prepared(Generic[T]):
         return _Compiled(sql, params, converters, [column.target.attname for column in columns] if of_models else [])
 
 
-class _BinaryCursor(psycopg.Cursor[Any]):
-    """Django's cursors bind values, and read times and JSON, in Python. This leaves all that to compiled code."""
+class Query(NamedTuple, Generic[T]):
+    """A prepared query with its values."""
 
-    plan_once = False
+    sql: str
+    params: tuple[Any, ...]
+    prepared: Prepared[T]
 
-    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:
-        return super().execute(query, params, prepare=self.plan_once, binary=True)
-
-
-def _cursor(database: BaseDatabaseWrapper, *, plan_once: bool) -> CursorWrapper:
-    wrapper: CursorWrapper = database.cursor()
-    if database.vendor == "postgresql":
-        wrapper.cursor = _BinaryCursor(database.connection)
-        wrapper.cursor.plan_once = plan_once
-    return wrapper
+    def rows(self) -> list[T]:
+        rows = (_ahead.get() or {}).pop(self, None)
+        return self.prepared._read(_fetch(self.sql, self.params) if rows is None else rows)
 
 
-def _adapt(database: BaseDatabaseWrapper, value: Any) -> Any:
+_ahead: ContextVar[dict[Query[Any], list[Any]] | None] = ContextVar("ahead", default=None)
+
+
+@contextmanager
+def read_ahead(*queries: Query[Any]) -> Iterator[None]:
+    """On PostgreSQL, answer these in one round trip. Within the block, the first to ask each gets that answer.
+
+    So nothing may change what they read before they are asked, and none may depend on a lock that another takes.
+    """
+    answers = {}
+    if connections["default"].vendor == "postgresql":
+        arrays = ", ".join(f"ARRAY(SELECT found FROM ({query.sql}) AS found)" for query in queries)
+        [found] = _fetch(f"SELECT {arrays}", [each for query in queries for each in query.params])
+        answers = dict(zip(queries, found, strict=True))
+    token = _ahead.set(answers)
+    try:
+        yield
+    finally:
+        _ahead.reset(token)
+
+
+def _fetch(sql: str, params: Sequence[Any]) -> list[Any]:
+    with quick_cursor(connections["default"]) as cursor:
+        cursor.execute(sql, params)
+        return cursor.fetchall()
+
+
+def _with_constants(database: Any, sql: str, params: Sequence[Any]) -> tuple[str, list[Given]]:
+    """A plan that is made for any values can use a partial index only if the SQL itself has the index's condition."""
+    spell = database.ops.compose_sql
+    spelled = ["%s" if isinstance(each, Given) else spell("%s", [each]).replace("%", "%%") for each in params]
+    return sql.replace("%%", "%%%%") % tuple(spelled), [each for each in params if isinstance(each, Given)]
+
+
+def _adapt(value: Any) -> Any:
     if isinstance(value, UUID):
         return value.hex
     if isinstance(value, datetime):
-        return database.ops.adapt_datetimefield_value(value)
+        return connections["default"].ops.adapt_datetimefield_value(value)
     if isinstance(value, Collection) and not isinstance(value, str):
         members = [each.hex if isinstance(each, UUID) else each for each in value]
-        return members if database.vendor == "postgresql" else to_json(members).decode()
+        return _as_array(members) if connections["default"].vendor == "postgresql" else to_json(members).decode()
     return value
+
+
+def _as_array(texts: list[str]) -> str:
+    escaped = (text.replace("\\", "\\\\").replace('"', '\\"') for text in texts)
+    return "{" + ",".join(f'"{text}"' for text in escaped) + "}"

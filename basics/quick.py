@@ -5,19 +5,17 @@ Compiling a query and running `Model.__init__` take longer than the database doe
 
 from collections.abc import Collection, Iterable
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 from uuid import UUID
 
 from django.db import models
 from django.db.models.base import ModelState
 
-from basics.prepared import Among, Prepared
+from basics.prepared import Among, Prepared, Query
 
 
 class QuickModel(models.Model):
     """Its primary key is a UUID, and it sends no init signals."""
-
-    GROWS_SLOWLY: ClassVar[bool] = False
 
     class Meta:
         abstract = True
@@ -43,7 +41,11 @@ class QuickModel(models.Model):
     @classmethod
     def by_id(cls, ids: Iterable[UUID | None], *, only: tuple[str, ...] = (), lock: bool = False) -> list[Self]:
         """In the order of their ids, which is also the order in which they are locked."""
-        return _by_id(cls, only, lock).all(ids=[each for each in ids if each])
+        return cls.with_ids(ids, only=only, lock=lock).rows()
+
+    @classmethod
+    def with_ids(cls, ids: Iterable[UUID | None], *, only: tuple[str, ...] = (), lock: bool = False) -> Query[Self]:
+        return _by_id(cls, only, lock).query(ids=[each for each in ids if each])
 
 
 @cache
@@ -61,4 +63,4 @@ def _is_computed(field: Any) -> bool:
 def _by_id(model: type[QuickModel], only: tuple[str, ...], lock: bool) -> Prepared[Any]:
     rows = model._default_manager.filter(Among("id", "ids")).order_by("id")
     rows = rows.only(*only) if only else rows
-    return Prepared(rows.select_for_update(no_key=True) if lock else rows, plan_once=model.GROWS_SLOWLY)
+    return Prepared(rows.select_for_update(no_key=True) if lock else rows)

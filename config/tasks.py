@@ -15,6 +15,7 @@ from automations.bound import feed as bound_feed
 from automations.bound.feed import BoundFeed
 from automations.events import keeping, polling, routing
 from automations.telling import health, reports, thresholds
+from basics import plans
 from cohorts import follow_ups, progress, surveys
 from config.celery import RUNS, SCANS, TICKS, app
 from config.steps import Step
@@ -53,6 +54,7 @@ TICK_STEPS = [
     Step("Tidying ledgers", lifecycle.tick),
     Step("Deleting old stage tests", stage_tests.tick, every=10),
     Step("Removing checkouts that were left behind", checkouts.tick, every=30),
+    Step("Analysing tables that have grown", plans.tick),
     Step("Pruning", Pruner().tick),
     Step("Checking automations' health", health.tick, every=10),
     Step("Checking spend thresholds", thresholds.tick, every=10),

@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from uuid import UUID
 
-from django.db import connection
+from django.db import connections
 from pydantic_core import to_json
 
 from basics import paths, values
+from basics.cursors import quick_cursor
 from integrations.base import Record
 from ledger.models import Item, Ledger
 from ledger.shape import Door
@@ -15,11 +17,11 @@ from ledger.shape import Door
 # One probe of the unique index for each key. Given a list, or an equality, PostgreSQL reads the whole of a ledger that
 # its statistics have not yet seen, for every page.
 _HELD = """
-SELECT sought.value FROM {elements}(%s) AS sought WHERE (
-    SELECT 1 FROM ledger_item AS item
+SELECT sought.value, (
+    SELECT item.id FROM ledger_item AS item
     WHERE item.ledger_id = %s AND item.generation = %s AND item.key BETWEEN sought.value AND sought.value
     ORDER BY item.key LIMIT 1
-) = 1
+) FROM {elements}(%s) AS sought
 """
 
 
@@ -65,13 +67,14 @@ def not_yet_held(ledger: Ledger, candidates: Sequence[Candidate]) -> list[Candid
     return [candidate for key, candidate in by_key.items() if key not in held]
 
 
-def held_keys(ledger: Ledger, keys: Iterable[str | None]) -> set[str]:
-    elements = "json_array_elements_text" if connection.vendor == "postgresql" else "json_each"
-    with connection.cursor() as cursor:
-        cursor.execute(
-            _HELD.format(elements=elements), [to_json(list(keys)).decode(), ledger.id.hex, ledger.generation]
-        )
-        return {key for (key,) in cursor.fetchall()}
+def held_keys(ledger: Ledger, keys: Iterable[str | None]) -> dict[str, UUID]:
+    """Those that the ledger has, each with its item's id."""
+    database = connections["default"]
+    elements = "json_array_elements_text" if database.vendor == "postgresql" else "json_each"
+    params = ledger.id.hex, ledger.generation, to_json(list(keys)).decode()
+    with quick_cursor(database) as cursor:
+        cursor.execute(_HELD.format(elements=elements), params)
+        return {key: UUID(held) if isinstance(held, str) else held for key, held in cursor.fetchall() if held}
 
 
 def _project(data: dict[str, Any], kept: Sequence[str]) -> dict[str, Any]:

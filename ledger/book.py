@@ -18,6 +18,7 @@ from accounts.engine import Limits
 from basics import bulk, values
 from basics.errors import Missing
 from basics.ids import new_id
+from basics.sending import Model
 from ledger import files
 from ledger.models import (
     Cause,
@@ -28,6 +29,7 @@ from ledger.models import (
     Ledger,
     Pass,
     SpendTally,
+    StagePause,
     StageTally,
     Status,
     Transition,
@@ -42,7 +44,7 @@ _MOVED = (
     *("batch_value", "entered_at", "modified_at", "terminal_at", "lot"),
 )
 _EVENTS: dict[str, str] = {Status.DONE: "finished", Status.IGNORED: "set_aside", Status.DEAD: "dead"}
-_COUNTERS: dict[bulk.Model, tuple[tuple[str, ...], tuple[str, ...]]] = {
+_COUNTERS: dict[Model, tuple[tuple[str, ...], tuple[str, ...]]] = {
     StageTally: (("stage_id", "status"), ("count", "cost", "runs")),
     GroupTally: (("group_id", "status"), ("count", "cost")),
     ExclusionTally: (("stage_id", "reason"), ("count",)),
@@ -86,6 +88,8 @@ class Book:
         self.ledger, self.actor, self.now = ledger, values.shorten(actor, 200), timezone.now()
         self.shape = ledger.shape
         self.stirred = False
+        self.known_pauses: dict[str, StagePause] | None = None
+        """As `ledger.pauses` last read them."""
         self._hour = (self.now.replace(minute=0, second=0, microsecond=0),)
         self._begin()
 
@@ -95,7 +99,7 @@ class Book:
         self._touched: dict[UUID, tuple[Item, tuple[Any, ...]]] = {}
         self._rewritten: set[UUID] = set()
         self._transitions: list[dict[str, Any]] = []
-        self._sums: dict[bulk.Model, dict[tuple[Any, ...], Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        self._sums: dict[Model, dict[tuple[Any, ...], Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         self._passes: dict[UUID | None, Counter[str]] = defaultdict(Counter)
 
     @cached_property
@@ -229,7 +233,8 @@ class Book:
 
     def unsaved_counts(self) -> Counter[tuple[str, str]]:
         """What the moves so far add to the count of each stage and status."""
-        counts = Counter((item.stage_id, item.status) for item, _ in self._touched.values())
+        changed = (*(item for item, _ in self._touched.values()), *self._admitted.values())
+        counts = Counter((item.stage_id, item.status) for item in changed)
         counts.subtract(Counter(before[:2] for _, before in self._touched.values()))
         return counts
 

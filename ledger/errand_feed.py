@@ -17,7 +17,7 @@ from jsonschema.exceptions import best_match
 from accounts import engine
 from accounts.engine import Limits
 from basics import values
-from basics.prepared import Given, Prepared
+from basics.prepared import Prepared, reached
 from ledger.book import Book, opened
 from ledger.feed import ACTOR
 from ledger.models import Errand, SpendTally
@@ -35,9 +35,8 @@ FEED = "errand"
 REFUSAL_WAIT = timedelta(minutes=5)
 LONGEST_OUTAGE = timedelta(hours=1)
 
-_DUE = Prepared(
-    Errand.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("ledger_id", "id"), plan_once=True
-)
+_WAITING = Prepared(Errand.objects.filter(status=Status.WAITING).values_list("id"))
+_DUE = Prepared(Errand.objects.filter(reached("due_at")).order_by("due_at").values_list("ledger_id", "id"))
 
 
 @dataclass(frozen=True)
@@ -102,9 +101,9 @@ class ErrandFeed:
 
 def tick() -> None:
     """Move on the errands whose approval has been decided, or has expired."""
-    waiting = Errand.objects.filter(status=Status.WAITING)
-    if not waiting.exists():
+    if not _WAITING.exists():
         return
+    waiting = Errand.objects.filter(status=Status.WAITING)
     for approval in approvals.overdue(FEED):
         with opened(approval.run.owner_id, ACTOR):
             approvals.expire(approval)

@@ -7,21 +7,20 @@ from uuid import UUID
 from django.utils import timezone
 
 from accounts import engine
-from basics.prepared import Given, Prepared
-from ledger import settling
-from ledger.book import opened
+from basics import bulk
+from basics.prepared import Prepared, reached, read_ahead
+from ledger import pickup, settling
+from ledger.book import Book, opened
 from ledger.models import Ledger
 from ledger.models.items import QUEUED
-from ledger.pickup import PickUp
 from ledger.starting import FEED
 from runtime.feeds import ExchangingFeed, Job, Result
+from runtime.spend.purse import Purse
 
 ACTOR = "engine"
 NEGLECTED = timedelta(seconds=5)
 
-_DUE = Prepared(
-    Ledger.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("id", flat=True), plan_once=True
-)
+_DUE = Prepared(Ledger.objects.filter(reached("due_at")).order_by("due_at").values_list("id", flat=True))
 
 
 class StageFeed(ExchangingFeed):
@@ -32,18 +31,33 @@ class StageFeed(ExchangingFeed):
 
     def claim(self, owner_id: UUID, room: int) -> Sequence[Job]:
         # The loop that calls this looks again by itself, so there is nobody to ring for.
-        with opened(owner_id, ACTOR, ring=False) as book:
-            return PickUp(book, room).claim()
+        with opened(owner_id, ACTOR, ring=False) as book, read_ahead(*pickup.reads(book)):
+            return _claim(book, room, Purse((), book.now))
 
     def settle(self, owner_id: UUID, results: Sequence[Result]) -> None:
         with opened(owner_id, ACTOR, ring=False) as book:
             settling.settle(book, results)
 
     def exchange(self, owner_id: UUID, results: Sequence[Result], room: int) -> Sequence[Job] | None:
-        with opened(owner_id, ACTOR, ring=False) as book:
-            # Spend accounts come last in the order of locks, so nothing can be claimed once they are held.
-            holds_accounts = settling.settle(book, results)
-            return None if holds_accounts or book.ledger.due_at is None else PickUp(book, room).claim()
+        with opened(owner_id, ACTOR, ring=False) as book, read_ahead(*settling.reads(results), *pickup.reads(book)):
+            purse = Purse((), book.now)
+            settling.settle(book, results, purse)
+            # An Ask stage looks up what has been spent, and a claim cannot follow the locks that saving it takes.
+            must_save = purse.has_changes and any(stage.ask for stage in book.shape.stages)
+            if must_save or book.ledger.due_at is None:
+                purse.save()
+                return None
+            return _claim(book, room, purse)
+
+
+def _claim(book: Book, room: int, purse: Purse) -> Sequence[Job]:
+    starter = pickup.PickUp(book, room, purse).claim()
+    with bulk.together():
+        if starter:
+            starter.save()
+        purse.save()
+        book.save()
+    return starter.jobs if starter else []
 
 
 def tick() -> None:

@@ -11,6 +11,7 @@ from pydantic import Field
 from basics import values
 from basics.documents import Document
 from basics.errors import Invalid
+from basics.prepared import Prepared, reached
 from ledger.book import Book, opened
 from ledger.models import Pass
 from ledger.shape import Stage
@@ -19,6 +20,9 @@ from runtime import wake
 LEASE = timedelta(seconds=15)
 MAX_TAKEOVERS = 3
 """A source that kills its worker is tried this many more times, and then left for the next pass."""
+
+_OPEN = Pass.objects.filter(ended_at__isnull=True).values_list("id", "ledger_id", "state")
+_UNATTENDED = Prepared(_OPEN.filter(Q(state=Pass.State.QUEUED) | reached("lease_until")))
 
 
 class Bounds(Document):
@@ -100,9 +104,14 @@ def _room(book: Book, sweep: Pass, stage: Stage) -> int:
 
 
 def end(book: Book, sweep: Pass, outcome: Pass.Outcome = Pass.Outcome.FIRED, detail: str = "") -> None:
+    mark_ended(book, sweep, outcome, detail)
+    sweep.save()
+
+
+def mark_ended(book: Book, sweep: Pass, outcome: Pass.Outcome = Pass.Outcome.FIRED, detail: str = "") -> None:
+    """The caller saves the pass."""
     sweep.state, sweep.outcome, sweep.ended_at, sweep.lease_until = Pass.State.ENDED, outcome, book.now, None
     sweep.detail = values.shorten(f"{detail} {sweep.detail}".strip(), 4000)
-    sweep.save()
     if any(stage.batch for stage in book.shape.stages):
         # Groups that were waiting for what the scan might add can run now.
         book.stir(follow_up=False)
@@ -118,10 +127,7 @@ def wait(pass_id: UUID, seconds: float = 20) -> Pass:
 
 def tick() -> None:
     """Wake a scanner for passes that wait, and start over those whose scanner died."""
-    waiting = Q(state=Pass.State.QUEUED) | Q(lease_until__lt=timezone.now())
-    for pass_id, ledger_id, state in Pass.objects.filter(waiting, ended_at__isnull=True).values_list(
-        "id", "ledger_id", "state"
-    ):
+    for pass_id, ledger_id, state in _UNATTENDED.all(now=timezone.now()):
         if state == Pass.State.QUEUED:
             wake.scans.ring()
         else:

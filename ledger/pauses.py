@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
-from basics.prepared import Given, Prepared
+from basics.prepared import Given, Prepared, Query
 from ledger.book import Book
 from ledger.models import StagePause
 from runtime.work import Ending, Outcome
@@ -13,18 +14,24 @@ LONGEST_WAIT_SECONDS = 24 * 3600
 MOST_DOUBTS = 5
 """So many writes in a row with no known outcome are taken for an outage."""
 
-_OF_LEDGER = Prepared(StagePause.objects.filter(ledger_id=Given("ledger")), plan_once=True)
+_OF_LEDGER = Prepared(StagePause.objects.filter(ledger_id=Given("ledger")))
 _KINDS = {Ending.OVER_LIMIT: StagePause.Kind.LIMIT, Ending.UNREACHABLE: StagePause.Kind.UNREACHABLE}
+
+
+def stored(book: Book) -> Query[StagePause]:
+    return _OF_LEDGER.query(ledger=book.ledger.id)
 
 
 def of(book: Book) -> dict[str, StagePause]:
     """By stage."""
-    return {each.stage_id: each for each in _OF_LEDGER.all(ledger=book.ledger.id)}
+    if book.known_pauses is None:
+        book.known_pauses = {each.stage_id: each for each in stored(book).rows()}
+    return book.known_pauses
 
 
 def pause(book: Book, stage_id: str, outcome: Outcome) -> None:
     kind = _KINDS.get(outcome.ending, StagePause.Kind.REFUSED)
-    before = book.ledger.pauses.filter(stage_id=stage_id).first()
+    before = of(book).get(stage_id)
     streak, since = 0, book.now
     if before and before.kind == kind != StagePause.Kind.LIMIT:
         if before.holds(book.now):
@@ -49,12 +56,12 @@ def pause(book: Book, stage_id: str, outcome: Outcome) -> None:
         "connection_id": outcome.connection_id,
         "fault": outcome.fault,
     }
-    book.ledger.pauses.update_or_create(stage_id=stage_id, defaults=row)
+    _store(book, stage_id, row)
 
 
 def doubt(book: Book, stage_id: str, details: Sequence[str]) -> None:
     """These writes at the stage ended in doubt. A service that fails them all must not be handed the whole backlog."""
-    before = book.ledger.pauses.filter(stage_id=stage_id).first()
+    before = of(book).get(stage_id)
     if before and before.holds(book.now):
         return
     earlier = before.streak if before and before.kind == StagePause.Kind.IN_DOUBT else 0
@@ -71,7 +78,7 @@ def doubt(book: Book, stage_id: str, details: Sequence[str]) -> None:
         "connection_id": None,
         "fault": "",
     }
-    book.ledger.pauses.update_or_create(stage_id=stage_id, defaults=row)
+    _store(book, stage_id, row)
 
 
 def tries_one_at_a_time(pause: StagePause | None) -> bool:
@@ -84,6 +91,12 @@ def forget(book: Book, stage_ids: Collection[str]) -> None:
     over = [each.id for each in of(book).values() if each.stage_id in stage_ids and not each.holds(book.now)]
     if over:
         StagePause.objects.filter(id__in=over).delete()
+        book.known_pauses = None
+
+
+def _store(book: Book, stage_id: str, row: dict[str, Any]) -> None:
+    book.ledger.pauses.update_or_create(stage_id=stage_id, defaults=row)
+    book.known_pauses = None
 
 
 def _after_wait(book: Book, kind: StagePause.Kind, streak: int) -> datetime:

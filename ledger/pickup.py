@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from basics.prepared import Given, Prepared
-from ledger import lifecycle, moves, pauses
+from basics.prepared import Given, Prepared, Query
+from ledger import lifecycle, moves, pauses, starting
 from ledger.book import Book
 from ledger.gathering import Gathering, State, resuming_ids
 from ledger.models import Cause, Item, StageTally, Status
@@ -17,16 +17,15 @@ from ledger.questions import asking
 from ledger.queues import Queue
 from ledger.shape import INBOX, Stage
 from ledger.starting import CHANGED, Starter
-from runtime.feeds import Job
 from runtime.roster import CannotRun, Runner
+from runtime.spend.purse import Purse
 from runtime.work import Ending, Outcome
 
 NO_AGENT_WAIT = timedelta(seconds=5)
 NO_LIMIT = 10**9
 
 _CELLS = Prepared(
-    StageTally.objects.filter(ledger_id=Given("ledger"), count__gt=0).values_list("stage_id", "status", "count"),
-    plan_once=True,
+    StageTally.objects.filter(ledger_id=Given("ledger"), count__gt=0).values_list("stage_id", "status", "count")
 )
 
 
@@ -34,6 +33,11 @@ class Taken(NamedTuple):
     items: int = 0
     drained: bool = False
     """Nothing more is there to take, so what is left of a pass's grant lapses."""
+
+
+def reads(book: Book) -> list[Query[Any]]:
+    """What a pick-up usually looks up."""
+    return [_CELLS.query(ledger=book.ledger.id), pauses.stored(book), *starting.reads(book)]
 
 
 def _can_take_unsaved(book: Book) -> bool:
@@ -46,22 +50,26 @@ def _can_take_unsaved(book: Book) -> bool:
 class PickUp:
     starter: Starter
 
-    def __init__(self, book: Book, room: int) -> None:
-        self.book, self.ledger, self.now = book, book.ledger, book.now
-        if not _can_take_unsaved(book):
-            book.save()
+    def __init__(self, book: Book, room: int, purse: Purse) -> None:
+        self.book, self.ledger, self.now, self.purse = book, book.ledger, book.now, purse
         self.room = min(room, book.limits.claim_limit)
         self.look_again_at: list[datetime | None] = []
         self._stored = Counter({(at, status): n for at, status, n in _CELLS.all(ledger=self.ledger.id)})
         self.counts = self._stored + book.unsaved_counts()
+        if not _can_take_unsaved(book):
+            book.save()
+            self._stored = self.counts
 
-    def claim(self) -> list[Job]:
-        """Also leaves on the ledger when it is next worth a look, so that no wake-up is lost."""
+    def claim(self) -> Starter | None:
+        """Returns what it started, for the caller to save.
+
+        It also leaves on the ledger when that is next worth a look, so that no wake-up is lost.
+        """
         ledger, book = self.ledger, self.book
         queued = {stage_id for stage_id, status in self.counts if status in QUEUED}
         if INBOX in queued and book.shape.stages:
             lifecycle.leave_inbox(book)
-            return []
+            return None
 
         following = ledger.flowing and ledger.follow_up_at is not None and ledger.follow_up_at <= self.now
         if ledger.flowing and not following:
@@ -73,9 +81,9 @@ class PickUp:
         ledger.grant, ledger.due_at = grant, None
         if not (stages and book.limits.claim_limit):
             ledger.due_at = min(filter(None, self.look_again_at), default=None)
-            return []
+            return None
 
-        self.starter = Starter(book, stages)
+        self.starter = Starter(book, stages, self.purse)
         paused = pauses.of(book)
         for stage in stages:
             if (pause := paused.get(stage.id)) and pause.holds(self.now):
@@ -85,11 +93,10 @@ class PickUp:
                 self._claim_at(stage.model_copy(update={"max_running": 1}), following, grant)
             else:
                 self._claim_at(stage, following, grant)
-        self.starter.save()
         ledger.due_at = None
         moves.carry_out(book, self.starter.judged)
         ledger.due_at = min(filter(None, [ledger.due_at, *self.look_again_at]), default=None)
-        return self.starter.jobs
+        return self.starter
 
     def _claim_at(self, stage: Stage, following: bool, grant: dict[str, int]) -> None:
         queue = Queue(self.book, stage.id, has_stored=any(self._stored[stage.id, status] for status in QUEUED))

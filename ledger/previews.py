@@ -86,7 +86,8 @@ def try_source(
     records = list(map(Twins(ledger, door).told_apart, reading.records))
     candidates = [admission.prepare(door, record) for record in records]
     keys = [candidate.key for candidate in candidates if candidate.key]
-    held = {item.key: item for item in ledger.items.filter(key__in=keys).defer("data")} if ledger else {}
+    held_ids = admission.held_keys(ledger, keys).values() if ledger else ()
+    held = {item.key: item for item in Item.objects.filter(id__in=held_ids).defer("data")}
     listed = [
         Listed(
             record=record,

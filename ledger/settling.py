@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 from uuid import UUID
 
 from basics import bulk
+from basics.prepared import Query
 from ledger import moves, pauses, verdicts
 from ledger.book import Book
 from ledger.models import BatchMember, Cause, Item, Status
@@ -15,15 +17,21 @@ from ledger.verdicts import Verdict
 from runtime import journal, runs
 from runtime.feeds import Result
 from runtime.models import Run, RunStatus
+from runtime.spend.purse import Purse
 from runtime.work import Ending, Outcome
 
 _NOT_COUNTED = (RunStatus.REFUSED, RunStatus.WAITING)
 _FAILURES = {Ending.FAILED: Cause.RUN_FAILED, Ending.LEASE_EXPIRED: Cause.LEASE_EXPIRED}
 
 
-def settle(book: Book, results: Sequence[Result]) -> bool:
-    """Returns whether that locked any spend account."""
-    with runs.closing(results, book.now) as closed:
+def reads(results: Sequence[Result]) -> list[Query[Any]]:
+    """What `settle` usually looks up."""
+    return [runs.locking(results), Item.with_ids(each.run.subject_id for each in results)]
+
+
+def settle(book: Book, results: Sequence[Result], purse: Purse | None = None) -> None:
+    """The caller saves a `purse` that it gives."""
+    with runs.closing(results, book.now, purse) as closed:
         held = _charge(book, closed)
         unsettled = journal.unsettled([item.id for each in closed if each.run.has_tools for item in held[each.run.id]])
         judged, got_through, doubted = [], set(), defaultdict(list)
@@ -55,7 +63,6 @@ def settle(book: Book, results: Sequence[Result]) -> bool:
         pauses.forget(book, got_through)
         for stage_id in doubted.keys() - got_through:
             pauses.doubt(book, stage_id, doubted[stage_id])
-    return any(each.paid for each in closed)
 
 
 def _verdicts(book: Book, stage: Stage, run: Run, outcome: Outcome, items: list[Item]) -> Sequence[Verdict | None]:

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from basics import bulk
 from basics.ids import new_id
-from basics.prepared import Given, Prepared
+from basics.prepared import Given, Prepared, Query
 from ledger import moves, verdicts
 from ledger.book import Book
 from ledger.models import BatchMember, BatchRun, Cause, GroupTally, Item, Status
@@ -17,7 +17,7 @@ from ledger.models.items import QUEUED
 from ledger.moves import Judged
 from ledger.requests import kit_for, request_maker
 from ledger.shape import Stage
-from runtime import approvals, journal, runs
+from runtime import approvals, journal, roster, runs
 from runtime.feeds import Job
 from runtime.models import Run, RunStatus
 from runtime.roster import CannotRun, Roster, Runner
@@ -38,15 +38,27 @@ _OPEN_GROUPS = Prepared(
 )
 
 
+def reads(book: Book) -> list[Query[Any]]:
+    """What a `Starter` usually looks up."""
+    limited = charging.limited_accounts(book.ledger.application_id, book.ledger.account_id)
+    return [_agents(book), limited, _OPEN_GROUPS.query(ledger=book.ledger.id)]
+
+
+def _agents(book: Book) -> Query[Any]:
+    return roster.deployed(book.ledger.application_id, [stage.agent_id for stage in book.shape.stages])
+
+
 class Starter:
-    def __init__(self, book: Book, stages: Sequence[Stage]) -> None:
+    def __init__(self, book: Book, stages: Sequence[Stage], purse: Purse) -> None:
         self.book, self.ledger, self.now = book, book.ledger, book.now
         calls = [stage.tool_call for stage in stages if stage.tool_call]
         self.jobs: list[Job] = []
         self.judged: list[Judged] = []
         """Items that needed no run, or could not have one."""
-        self._roster = Roster(self.ledger.application_id, {stage.agent_id for stage in stages}, self.now, calls)
-        self._purse = Purse(self._every_account(), self.now)
+        slugs = {stage.agent_id for stage in stages}
+        self._roster = Roster(self.ledger.application_id, slugs, self.now, calls, among=_agents(book))
+        self._purse = purse
+        purse.include(self._every_account())
         self._token = new_id()
         self._new: list[Run] = []
         self._resumed: list[Run] = []
@@ -122,7 +134,6 @@ class Starter:
         bulk.create(self._new)
         bulk.update(self._resumed, ["status", "token", "lease_until"])
         self._roster.save()
-        self._purse.save()
 
     def _request(self, stage: Stage, items: Sequence[Item], run_id: UUID) -> tuple[Request, dict[str, Any]]:
         """What the agent is asked, and what its run keeps of that."""

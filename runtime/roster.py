@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
 
 from basics.errors import Refusal
-from basics.prepared import Among, Given, Prepared
+from basics.prepared import Among, Given, Prepared, Query
 from integrations import connections, registry
 from integrations.errors import ServiceError
 from integrations.models import Connection
@@ -24,10 +25,9 @@ from runtime.work import Performer
 
 _NAMED = Q(Among("slug", "slugs"), application_id=Given("application"))
 _DEPLOYED = Prepared(
-    Agent.objects.filter(_NAMED, deployed__isnull=False).values_list("slug", "deployed_id", "account_id"),
-    plan_once=True,
+    Agent.objects.filter(_NAMED, deployed__isnull=False).values_list("slug", "deployed_id", "account_id")
 )
-_CONNECTIONS = Prepared(Connection.objects.filter(_NAMED).order_by("id"), plan_once=True)
+_CONNECTIONS = Prepared(Connection.objects.filter(_NAMED).order_by("id"))
 
 _performers: dict[UUID, tuple[object, Performer]] = {}
 
@@ -52,12 +52,23 @@ class CannotRun(Exception):
     """A connection that it needs cannot be used."""
 
 
+def deployed(application_id: UUID, slugs: Collection[str]) -> Query[Any]:
+    return _DEPLOYED.query(application=application_id, slugs=slugs)
+
+
 class Roster:
     def __init__(
-        self, application_id: UUID, slugs: Collection[str], now: datetime, calls: Collection[ToolGrant] = ()
+        self,
+        application_id: UUID,
+        slugs: Collection[str],
+        now: datetime,
+        calls: Collection[ToolGrant] = (),
+        among: Query[Any] | None = None,
     ) -> None:
+        """`among` is the `deployed` of these agents and perhaps others, if the caller has read that ahead."""
         self._application_id, self._now = application_id, now
-        self._agents = {slug: rest for slug, *rest in _DEPLOYED.all(application=application_id, slugs=slugs)}
+        found = (among or deployed(application_id, slugs)).rows()
+        self._agents = {slug: rest for slug, *rest in found if slug in slugs}
         self._paces: dict[str, Pace] = {}
         definitions = [_revision(revision_id)[1] for revision_id, _ in self._agents.values()]
         # All at once and in order, because those that have limits are locked.

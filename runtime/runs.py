@@ -10,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from basics import bulk
+from basics.prepared import Query
 from runtime import approvals, journal, logs
 from runtime.feeds import Result
 from runtime.models import Run, RunStatus, TraceStep
@@ -43,8 +44,6 @@ class Closed:
     cost: int
     """What is newly charged. A late result can correct a forfeited reservation downwards."""
     at: datetime
-    paid: bool
-    """Whether it had reserved or spent anything, so that closing it took the locks of its accounts."""
 
 
 def end(run: Run, outcome: Outcome, now: datetime) -> None:
@@ -61,11 +60,20 @@ def mark_failed(run: Run, reason: str) -> None:
     run.status, run.error = RunStatus.FAILED, reason
 
 
+def locking(results: Sequence[Result]) -> Query[Run]:
+    """What `closing` reads first."""
+    return Run.with_ids((each.run.id for each in results), only=_STORED, lock=True)
+
+
 @contextmanager
-def closing(results: Sequence[Result], now: datetime) -> Iterator[list[Closed]]:
-    """End these runs and charge their accounts, within the feed's transaction. Doing it twice charges once."""
-    stored = {run.id: vars(run) for run in Run.by_id((each.run.id for each in results), only=_STORED, lock=True)}
-    purse = Purse((account_id for result in results for account_id in result.run.account_ids), now)
+def closing(results: Sequence[Result], now: datetime, shared: Purse | None = None) -> Iterator[list[Closed]]:
+    """End these runs and charge their accounts, within the feed's transaction. Doing it twice charges once.
+
+    A feed that goes on to claim gives the purse that it will reserve from, and saves that itself.
+    """
+    stored = {run.id: vars(run) for run in locking(results).rows()}
+    purse = shared or Purse((), now)
+    purse.include(account_id for result in results for account_id in result.run.account_ids)
     closed = []
     for result in results:
         run = result.run
@@ -74,7 +82,6 @@ def closing(results: Sequence[Result], now: datetime) -> Iterator[list[Closed]]:
         renewed = result.outcome.ending is Ending.LEASE_EXPIRED and run.lease_until and run.lease_until > now
         if renewed or (not held and (result.cost is None or run.status == RunStatus.RUNNING)):
             continue
-        paid = bool(run.reserved or run.cost or run.booked or result.cost)
         if result.cost is None:
             purse.release(run, run.cost + run.reserved)
         else:
@@ -84,15 +91,17 @@ def closing(results: Sequence[Result], now: datetime) -> Iterator[list[Closed]]:
             end(run, result.outcome, now)
         # A late correction goes to the day that was charged, or it would make room in today's limit.
         at = run.ended_at or now
-        closed.append(Closed(run, result.outcome if held else None, purse.book(run, at), at, paid))
+        closed.append(Closed(run, result.outcome if held else None, purse.book(run, at), at))
     journal.abandon([each.run.id for each in closed if each.outcome and each.run.has_tools])
     yield closed
     logs.note_endings(each.run for each in closed if each.outcome)
     ended = ("status", "token", "lease_until", "ended_at", "answer", "error", "resume_state")
-    bulk.update([each.run for each in closed if each.outcome], (*_SPEND, *ended))
-    bulk.update([each.run for each in closed if not each.outcome], _SPEND)
-    bulk.create([step for result in results for step in result.unsaved_steps], skip_existing=True)
-    purse.save()
+    with bulk.together():
+        bulk.update([each.run for each in closed if each.outcome], (*_SPEND, *ended))
+        bulk.update([each.run for each in closed if not each.outcome], _SPEND)
+        bulk.create([step for result in results for step in result.unsaved_steps], skip_existing=True)
+        if not shared:
+            purse.save()
 
 
 def lock_held(run_id: UUID, token: UUID | None) -> Run:

@@ -11,14 +11,11 @@ from automations.bound import ending, starting
 from automations.bound.models import BoundRun, RunStep
 from automations.bound.queueing import FEED
 from automations.models import Automation
-from basics.prepared import Given, Prepared
+from basics.prepared import Prepared, reached
 from runtime import approvals, runs
 from runtime.feeds import Job, Result
 
-_DUE = Prepared(
-    BoundRun.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("automation", flat=True),
-    plan_once=True,
-)
+_DUE = Prepared(BoundRun.objects.filter(reached("due_at")).order_by("due_at").values_list("automation", flat=True))
 
 
 class BoundFeed:

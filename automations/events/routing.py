@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
 from pydantic_core import to_json
 
 from accounts import engine
@@ -14,9 +13,9 @@ from automations.events import conditions, keeping
 from automations.models import Automation, Decision, SeenEvent, StoredEvent
 from basics import bulk
 from basics.prepared import Among, Given, Prepared
-from ledger import passes
+from ledger import admission, passes
 from ledger.book import Book, opened
-from ledger.models import Item, Pass
+from ledger.models import Pass
 from ledger.scanning import COMMIT_BYTES
 from runtime.threads import DATABASE_AWAY
 
@@ -28,9 +27,11 @@ AT_ONCE = 200
 _WAITING = Decision.objects.filter(outcome=Outcome.WAITING)
 _ROUTABLE = _WAITING.filter(step__in=(Step.NEW, Step.MET))
 _STEPS = Prepared(_WAITING.values_list("step", "automation").distinct())
-_OF_THESE = Q(Among("key", "keys"), generation=Given("generation"))
-_HELD = Prepared(Item.objects.filter(_OF_THESE, ledger_id=Given("ledger")).values_list("key", "id"))
-_SEEN = Prepared(SeenEvent.objects.filter(_OF_THESE, automation_id=Given("automation")).values_list("key", flat=True))
+_SEEN = Prepared(
+    SeenEvent.objects.filter(
+        Among("key", "keys"), automation_id=Given("automation"), generation=Given("generation")
+    ).values_list("key", flat=True)
+)
 
 
 def tick() -> None:
@@ -81,7 +82,7 @@ def route(automation_id: UUID) -> None:
 
 
 def _admit(automation: Automation, ledger_id: UUID, taken: Sequence[tuple[Decision, StoredEvent]]) -> None:
-    with opened(ledger_id, ACTOR) as book:
+    with opened(ledger_id, ACTOR) as book, bulk.together():
         admitted = []
         for decision, event in _without_repeats(automation, book, taken):
             if automation.definition.condition and decision.step == Step.NEW and not event.unreadable:
@@ -97,8 +98,9 @@ def _admit(automation: Automation, ledger_id: UUID, taken: Sequence[tuple[Decisi
             _count_on_a_pass(book, admitted)
             automation.last_fired_at = book.now
             bulk.update([automation], ["last_fired_at"])
-    columns = ("outcome", "step", "reason", "due_at", "item_id", "pass_id")
-    bulk.update([decision for decision, _ in taken], columns)
+        columns = ("outcome", "step", "reason", "due_at", "item_id", "pass_id")
+        bulk.update([decision for decision, _ in taken], columns)
+        book.save()
 
 
 def _next_set(automation: Automation) -> list[tuple[Decision, StoredEvent]]:
@@ -117,7 +119,7 @@ def _without_repeats(
     automation: Automation, book: Book, taken: Sequence[tuple[Decision, StoredEvent]]
 ) -> list[tuple[Decision, StoredEvent]]:
     keys, generation = {event.key for _, event in taken}, book.ledger.generation
-    held = dict(_HELD.all(ledger=book.ledger.id, generation=generation, keys=keys))
+    held = admission.held_keys(book.ledger, keys)
     seen = set(_SEEN.all(automation=automation.id, generation=generation, keys=keys))
     new: dict[str, tuple[Decision, StoredEvent]] = {}
     for decision, event in taken:
@@ -141,4 +143,5 @@ def _count_on_a_pass(book: Book, admitted: Sequence[Decision]) -> None:
         book.stir()
     elif book.shape.stages:
         passes.release(book, sweep, book.shape.stages[0], sum(bool(each.asked_by) for each in admitted))
-    passes.end(book, sweep)
+    passes.mark_ended(book, sweep)
+    bulk.create([sweep])

@@ -25,8 +25,6 @@ def read_shape(text: str) -> WorkShape:
 class Ledger(QuickModel):
     """All the items of one automation. Its row is the lock that every change to them takes first."""
 
-    GROWS_SLOWLY = True
-
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     application = models.ForeignKey(Application, models.PROTECT, related_name="ledgers")
     account = models.ForeignKey(SpendAccount, models.PROTECT, related_name="ledgers")

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts import engine
 from basics.ids import new_id
-from basics.prepared import Given, Prepared
+from basics.prepared import Prepared, reached
 from ledger import requests, verdicts
 from ledger.models import Cause, StageReplay, StageTest, TrialStatus
 from ledger.stage_tests import judging, reads
@@ -25,10 +25,7 @@ from runtime.work import Ending, Outcome
 FEED = "test"
 REPLAYED_AT_ONCE = 10
 
-_DUE = Prepared(
-    StageTest.objects.filter(due_at__lte=Given("now")).order_by("due_at").values_list("ledger_id", flat=True),
-    plan_once=True,
-)
+_DUE = Prepared(StageTest.objects.filter(reached("due_at")).order_by("due_at").values_list("ledger_id", flat=True))
 
 
 class StageTestFeed:

@@ -6,13 +6,11 @@ from uuid import UUID
 from django.db.models import Q
 
 from basics.ids import NO_ID
-from basics.prepared import Given, Prepared
+from basics.prepared import Given, Prepared, Query
 from runtime.models import SpendLimit
 
 _OURS = Q(account_id=Given("automation")) | Q(account__credit_of__applications=Given("application"))
-_LIMITED = Prepared(
-    SpendLimit.objects.filter(_OURS, enforced=True).values_list("account_id", flat=True), plan_once=True
-)
+_LIMITED = Prepared(SpendLimit.objects.filter(_OURS, enforced=True).values_list("account_id", flat=True))
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,12 @@ class Payers:
         return list(dict.fromkeys(str(account_id) for account_id in charged if account_id))
 
 
+def limited_accounts(application_id: UUID, automation_account_id: UUID | None) -> Query[UUID]:
+    return _LIMITED.query(application=application_id, automation=automation_account_id or NO_ID)
+
+
 def payers(application_id: UUID, automation_account_id: UUID | None = None) -> Payers:
     """A test names no automation, and gives its agent's test account to `account_ids`."""
-    limited = set(_LIMITED.all(application=application_id, automation=automation_account_id or NO_ID))
+    limited = set(limited_accounts(application_id, automation_account_id).rows())
     credit = next(iter(limited - {automation_account_id}), None)
     return Payers(automation_account_id, automation_account_id in limited, credit)

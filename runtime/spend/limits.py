@@ -14,9 +14,12 @@ from pydantic import Field
 from basics import money
 from basics.documents import Document
 from basics.errors import Invalid
-from basics.prepared import Among, Given, Prepared
+from basics.prepared import Among, Given, Prepared, read_ahead
 from runtime.models import Period, SpendAccount, SpendDay, SpendLimit
 from runtime.spend.periods import utc_day, window
+
+DaySpend = tuple[UUID, date, int]
+"""An account, a day, and what it spent then."""
 
 
 class Threshold(Document):
@@ -119,11 +122,13 @@ def standings(account_ids: Iterable[UUID], now: datetime | None = None) -> list[
     return standings_of(SpendAccount.by_id(account_ids), now or timezone.now())
 
 
-def standings_of(accounts: Iterable[SpendAccount], now: datetime) -> list[Standing]:
+def standings_of(accounts: Iterable[SpendAccount], now: datetime, unsaved: Sequence[DaySpend] = ()) -> list[Standing]:
     """Every limit of these accounts, shortest period first. What is shown and what is enforced both come from here."""
     by_id = {account.id: account for account in accounts}
-    limits = sorted(_limits().all(accounts=by_id), key=_length)
-    days = _days().all(accounts=by_id, since=utc_day(now) - timedelta(days=31)) if limits else []
+    asked = _limits().query(accounts=by_id), _days().query(accounts=by_id, since=utc_day(now) - timedelta(days=31))
+    with read_ahead(*asked):
+        limits = sorted(asked[0].rows(), key=_length)
+        days = [*asked[1].rows(), *unsaved] if limits else []
     found = []
     for limit in limits:
         limit.account = by_id[limit.account_id]
@@ -140,13 +145,13 @@ def standings_of(accounts: Iterable[SpendAccount], now: datetime) -> list[Standi
 # Functions, because this module is imported before the models are ready.
 @cache
 def _limits() -> Prepared[SpendLimit]:
-    return Prepared(SpendLimit.objects.filter(Among("account", "accounts")), plan_once=True)
+    return Prepared(SpendLimit.objects.filter(Among("account", "accounts")))
 
 
 @cache
-def _days() -> Prepared[tuple[UUID, date, int]]:
+def _days() -> Prepared[DaySpend]:
     days = SpendDay.objects.filter(Among("account", "accounts"), day__gte=Given("since"))
-    return Prepared(days.values_list("account_id", "day", "cost"), plan_once=True)
+    return Prepared(days.values_list("account_id", "day", "cost"))
 
 
 def _length(limit: SpendLimit | Budget) -> int:

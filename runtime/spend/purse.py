@@ -4,17 +4,18 @@ A run's cost reaches its accounts when the run ends, in the transaction in which
 figure agrees at every moment. Until then its finished calls are `pending`, which limits treat as spent.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from enum import Enum, auto
 from functools import cached_property
+from itertools import chain
 from uuid import UUID
 
 from basics import bulk, money
 from runtime.models import Run, SpendAccount, SpendDay, SpendLimit
-from runtime.spend.limits import Standing, standings_of
+from runtime.spend.limits import DaySpend, Standing, standings_of
 from runtime.spend.periods import utc_day
 from runtime.work import Ending, Outcome
 
@@ -66,27 +67,42 @@ class Shortfall:
 
 
 class Purse:
-    """Some accounts, within one transaction. They are locked at first use, so free runs never wait for them."""
+    """Some accounts, within one transaction.
+
+    They are locked together, when a limit is first checked or a change is saved. So free runs never wait for them, and
+    a transaction can charge the runs that have ended and still take the locks that come before an account's.
+    """
 
     def __init__(self, account_ids: Iterable[UUID | str], now: datetime) -> None:
-        self._ids = account_ids
+        self._ids: list[Iterable[UUID | str]] = [account_ids]
         self._now = now
         self._changed = False
-        self._days: Counter[tuple[UUID, date]] = Counter()
+        self._unapplied: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._days: Counter[tuple[str, date]] = Counter()
+
+    def include(self, account_ids: Iterable[UUID | str]) -> None:
+        assert "_locked" not in vars(self), "Accounts are locked all at once, in order."
+        self._ids.append(account_ids)
+
+    @property
+    def has_changes(self) -> bool:
+        return self._changed
 
     @cached_property
-    def _accounts(self) -> dict[str, SpendAccount]:
-        rows = SpendAccount.by_id([UUID(str(each)) for each in set(self._ids)], lock=True)
+    def _locked(self) -> dict[str, SpendAccount]:
+        rows = SpendAccount.by_id(map(UUID, set(map(str, chain(*self._ids)))), lock=True)
         return {str(account.id): account for account in rows}
 
     @cached_property
     def _enforced(self) -> list[Standing]:
-        """Their room follows what this transaction changes."""
-        return [standing for standing in standings_of(self._accounts.values(), self._now) if standing.limit.enforced]
+        """Their room follows the reservations that this transaction makes."""
+        standings = standings_of(self._locked.values(), self._now, unsaved=self._unsaved_days())
+        return [standing for standing in standings if standing.limit.enforced]
 
     def shortfall(self, account_ids: Iterable[str], worst_case: int | None) -> Shortfall | None:
         if worst_case == 0:
             return None
+        self._apply()
         limits = [each for each in self._enforced if str(each.limit.account_id) in account_ids]
         if worst_case is None:
             return Shortfall(Lack.UNPRICED, limits[0]) if limits else None
@@ -113,34 +129,45 @@ class Purse:
             return shortfall
         if worst_case:
             run.reserved += worst_case
-            for account in self._changing(run):
-                account.reserved += worst_case
+            self._change(run, reserved=worst_case)
         return None
 
     def release(self, run: Run, cost: int) -> None:
         """Give back the run's reservation, now that its calls so far are known to have cost `cost` in all."""
         if run.reserved or cost != run.cost:
-            for account in self._changing(run):
-                account.reserved -= run.reserved
-                account.pending += cost - run.cost
+            self._change(run, reserved=-run.reserved, pending=cost - run.cost)
             run.reserved, run.cost = 0, cost
 
     def book(self, run: Run, at: datetime) -> int:
         """Charge what the run has cost since it was last booked, and return that amount."""
         amount, run.booked = run.cost - run.booked, run.cost
         if amount:
-            for account in self._changing(run):
-                account.pending -= amount
-                account.spent += amount
-                self._days[account.id, utc_day(at)] += amount
+            self._change(run, pending=-amount, spent=amount)
+            vars(self).pop("_enforced", None)
+            for account_id in run.account_ids:
+                self._days[account_id, utc_day(at)] += amount
         return amount
 
     def save(self) -> None:
         if self._changed:
-            bulk.update(list(self._accounts.values()), ["spent", "pending", "reserved"])
-            days = [{"account_id": key[0], "day": key[1], "cost": cost} for key, cost in self._days.items()]
+            self._apply()
+            bulk.update(list(self._locked.values()), ["spent", "pending", "reserved"])
+            days = [{"account_id": owner, "day": day, "cost": cost} for owner, day, cost in self._unsaved_days()]
             bulk.add(SpendDay, ["account_id", "day"], days)
+            self._changed = False
+            self._days.clear()
 
-    def _changing(self, run: Run) -> list[SpendAccount]:
+    def _change(self, run: Run, **amounts: int) -> None:
         self._changed = True
-        return [self._accounts[account_id] for account_id in run.account_ids if account_id in self._accounts]
+        for account_id in run.account_ids:
+            self._unapplied[account_id].update(amounts)
+
+    def _apply(self) -> None:
+        """An account that was deleted meanwhile is passed over."""
+        for account_id in self._unapplied.keys() & self._locked.keys():
+            for column, amount in self._unapplied[account_id].items():
+                vars(self._locked[account_id])[column] += amount
+        self._unapplied.clear()
+
+    def _unsaved_days(self) -> list[DaySpend]:
+        return [(UUID(owner), day, cost) for (owner, day), cost in self._days.items() if owner in self._locked]

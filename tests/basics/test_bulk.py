@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 
 from basics import bulk
-from basics.prepared import Among, Given, Prepared
+from basics.prepared import Among, Given, Prepared, reached, read_ahead
 from ledger.models import Transition
 from runtime.models import Run
 
@@ -77,3 +77,34 @@ def test_a_prepared_query_reads_what_the_orm_reads():
     assert prepared.first(2, texts=TEXTS, until=MOMENT) == runs[:2]
     assert prepared.all(texts=TEXTS, until=MOMENT.replace(microsecond=4)) == []
     assert prepared.all(texts=[], until=MOMENT) == []
+
+
+def test_a_time_is_reached_at_its_very_moment_and_an_empty_one_never():
+    runs = [made(ended_at=at) for at in (MOMENT, MOMENT.replace(microsecond=6), None)]
+    bulk.create(runs)
+    assert Prepared(Run.objects.filter(reached("ended_at"))).all(now=MOMENT) == runs[:1]
+
+
+def test_queries_read_ahead_share_a_round_trip_and_give_what_each_would_alone(settings, django_assert_num_queries):
+    runs = [made(answer=answer, error=text, ended_at=MOMENT) for answer, text in zip(ANSWERS, TEXTS, strict=True)]
+    bulk.create(runs)
+    whole = Prepared(Run.objects.filter(Among("error", "texts")).order_by("-id"))
+    errors = Prepared(Run.objects.filter(error__startswith="50%").values_list("error", flat=True))
+    queries = whole.query(texts=TEXTS), whole.query(texts=[]), errors.query()
+
+    def read():
+        found, none, texts = (query.rows() for query in queries)
+        return repr([vars(run) | {"_state": None} for run in found]), none, texts
+
+    alone = read()
+    with django_assert_num_queries(1 if settings.ON_POSTGRES else 3), read_ahead(*queries):
+        assert read() == alone
+    assert alone[1:] == ([], [TEXTS[5]])
+
+
+def test_what_was_read_ahead_is_given_once():
+    query = Prepared(Run.objects.values_list("error", flat=True)).query()
+    with read_ahead(query):
+        assert query.rows() == []
+        bulk.create([made(error="new")])
+        assert query.rows() == ["new"]

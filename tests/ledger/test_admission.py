@@ -1,10 +1,10 @@
 import re
 
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from ledger import admission
 from tests.support.ledgers import admit, make_ledger
+from tests.support.sql import statements
 
 
 def test_keys_are_looked_up_in_the_index_of_a_ledger_that_is_new_to_the_planner(application, settings):
@@ -13,9 +13,11 @@ def test_keys_are_looked_up_in_the_index_of_a_ledger_that_is_new_to_the_planner(
     admit(other, {"theirs": {}})
     sought = ["007", "7", "KEY-1", "50% 'é'", "theirs", *(f"new-{number}" for number in range(495))]
 
-    with CaptureQueriesContext(connection) as queries:
-        assert admission.held_keys(ledger, sought) == {"007", "50% 'é'"}
+    with statements() as sent:
+        held = admission.held_keys(ledger, sought)
+    assert held == dict(ledger.items.filter(key__in=["007", "50% 'é'"]).values_list("key", "id"))
 
     explain = "EXPLAIN" if settings.ON_POSTGRES else "EXPLAIN QUERY PLAN"
-    plan = "\n".join(row[-1] for row in connection.cursor().execute(f"{explain} {queries[0]['sql']}").fetchall())
-    assert re.search(r"(Index Cond|USING COVERING INDEX).*\bkey\b", plan), plan
+    [(sql, params)] = sent
+    plan = "\n".join(row[-1] for row in connection.cursor().execute(f"{explain} {sql}", params).fetchall())
+    assert re.search(r"(Index Cond|USING INDEX).*\bkey\b", plan), plan

@@ -9,7 +9,8 @@ from ledger.feed import StageFeed
 from runtime.models import Period
 from runtime.spend.limits import open_account
 from tests.support import ledgers as do
-from tests.support.spend import paid_agent
+from tests.support.spend import CENT, paid_agent, spent
+from tests.support.sql import statements
 
 pytestmark = [pytest.mark.django_db, pytest.mark.engine]
 
@@ -43,10 +44,29 @@ def test_items_that_already_waited_go_first_and_the_cap_counts_those_that_just_l
     assert audit.problems() == []
 
 
-def test_nothing_is_claimed_while_spend_accounts_are_locked(ledger):
+@pytest.mark.parametrize(("cents", "claimed"), [(5, 1), (6, 0)])
+def test_the_claim_counts_what_was_settled_with_it(application, cents, claimed):
+    agent = paid_agent(application, DAILY=0.15)
+    ledger = do.make_ledger(application, do.stage("a", agent.slug), do.stage("b", agent.slug))
     do.admit(ledger, 1)
-    assert exchange(ledger, do.claim(ledger), cost=5) is None
-    assert do.where(ledger) == {("b", "READY"): 1}
+    assert len(exchange(ledger, do.claim(ledger), cost=cents * CENT)) == claimed
+    assert spent(agent.account_id) == {"DAILY": cents}
+    assert audit.problems() == []
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_no_connection_is_locked_after_a_spend_account(application, asks):
+    agent = paid_agent(application, connection={"maxRunning": 5}).slug
+    ask = [{"id": "c", "kind": "ASK", "ask": {"to": {"queue": True}}}] if asks else []
+    ledger = do.make_ledger(application, do.stage("a", agent), do.stage("b", agent), *ask)
+    do.admit(ledger, 1)
+    jobs = do.claim(ledger)
+    with statements() as sent:
+        assert (exchange(ledger, jobs, cost=CENT) is None) == asks
+    in_order = "integrations_connection", "runtime_spendaccount"
+    tables = [table for sql, _ in sent for table in in_order if f'FROM "{table}"' in sql]
+    assert tables == sorted(tables)
+    assert set(tables) == set(in_order[asks:])
 
 
 def test_the_item_of_a_late_result_can_be_claimed_while_a_group_runs_out_of_money(application, time_machine):

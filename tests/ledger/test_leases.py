@@ -114,11 +114,11 @@ def test_a_stopping_worker_finishes_what_it_can_and_hands_back_the_rest_refunded
 
 
 def test_a_result_that_cannot_be_recorded_spares_its_neighbours(application, monkeypatch):
-    def choking(book, results, real=settling.settle):
+    def choking(book, results, *rest, real=settling.settle):
         if any(result.run.input["item"]["key"] == "poison" for result in results):
             loop.stop()
             raise ValueError
-        return real(book, results)
+        return real(book, results, *rest)
 
     monkeypatch.setattr(settling, "settle", choking)
     ledger = make_ledger(application, stage("a", python_agent(application)))
