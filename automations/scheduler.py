@@ -12,6 +12,7 @@ from automations import firing, slots
 from automations.bound import firing as bound_firing
 from automations.models import Automation, Slot
 from basics.errors import Refusal
+from basics.prepared import Prepared, reached
 from ledger.models import Pass
 
 logger = logging.getLogger(__name__)
@@ -21,11 +22,14 @@ MOST_MISSED_COUNTED = 1000
 SLOTS_KEPT = timedelta(days=7)
 """Far longer than any two clocks differ. The passes are the history."""
 
+_DUE = Prepared(
+    Automation.objects.filter(reached("next_fire_at")).order_by("next_fire_at").values_list("id", flat=True)
+)
+
 
 def tick() -> int:
     """Returns how many fired."""
-    due = Automation.objects.filter(next_fire_at__lte=timezone.now()).order_by("next_fire_at")
-    ids = list(due.values_list("id", flat=True))
+    ids = _DUE.all(now=timezone.now())
     if not ids or not engine.current().running:
         return 0
     fired = 0

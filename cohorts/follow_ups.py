@@ -12,6 +12,7 @@ from accounts.models import Role
 from basics import values
 from basics.documents import Document
 from basics.errors import Conflict
+from basics.prepared import Prepared, reached
 from cohorts import deeds, reads
 from cohorts.models import FollowUp
 from runtime import alerts, journal
@@ -22,6 +23,8 @@ Status = FollowUp.Status
 LEASE = timedelta(seconds=30)
 """Another worker looks after this long. The journal, not the lease, is what keeps it from doing it again."""
 
+_DUE = Prepared(FollowUp.objects.filter(reached("due_at")).order_by("due_at"))
+
 
 class Settlement(Document):
     done: bool = Field(strict=True, description="Whether it did happen. It is not tried again either way.")
@@ -29,8 +32,7 @@ class Settlement(Document):
 
 
 def tick() -> None:
-    due = FollowUp.objects.filter(due_at__lte=timezone.now())
-    for follow_up in due.select_related("cohort__ledger__account").order_by("due_at"):
+    for follow_up in _DUE.all(now=timezone.now()):
         turn: FollowUp | None = follow_up
         while turn and engine.current().running and _take(turn):
             turn = _record(turn, deeds.do(turn))

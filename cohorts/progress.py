@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from accounts import engine
 from basics import money
+from basics.prepared import Prepared, reached
 from cohorts import estimates, reads, steps, windows
 from cohorts.models import Cohort, Window
 from ledger import passes
@@ -23,11 +24,12 @@ Status = Cohort.Status
 ENGINE = "engine"
 RETRY_SOURCE_AFTER = timedelta(minutes=5)
 
+_UNFINISHED = Cohort.objects.filter(finished_at__isnull=True).values_list("ledger_id", flat=True)
+_UNDER_WAY = Prepared(_UNFINISHED.union(Window.objects.filter(reached("opens_at")).values_list("ledger_id")))
+
 
 def tick() -> None:
-    unfinished = Cohort.objects.filter(finished_at__isnull=True).values_list("ledger_id", flat=True)
-    new_day = Window.objects.filter(opens_at__lte=timezone.now()).values_list("ledger_id", flat=True)
-    ledger_ids = list(unfinished.union(new_day))
+    ledger_ids = _UNDER_WAY.all(now=timezone.now())
     if ledger_ids and engine.current().running:
         for ledger_id in ledger_ids:
             with opened(ledger_id, ENGINE) as book:

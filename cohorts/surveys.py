@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from accounts import engine
 from basics import values
 from basics.errors import Refusal
+from basics.prepared import Prepared, reached
 from cohorts import progress
 from cohorts.models import Cohort
 from cohorts.statistics import Pool
@@ -29,15 +30,16 @@ LEASE = timedelta(minutes=1)
 MOST_COUNTED, MOST_SECONDS = 10_000, 120
 """Where listing is not cheap it stops at either, and the count is a floor."""
 
+_DUE = Prepared(Cohort.objects.filter(reached("survey_due_at")))
+
 
 class _Stopping(Exception):
     pass
 
 
 def tick() -> None:
-    due = Cohort.objects.filter(survey_due_at__lte=timezone.now())
-    for cohort in due.select_related("ledger"):
-        door = cohort.ledger.shape.door
+    for cohort in _DUE.all(now=(now := timezone.now())):
+        door, due = cohort.ledger.shape.door, Cohort.objects.filter(survey_due_at__lte=now)
         if door and engine.current().running and due.filter(id=cohort.id).update(survey_due_at=timezone.now() + LEASE):
             try:
                 _survey(cohort, door)

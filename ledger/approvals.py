@@ -29,7 +29,7 @@ def withdraw(book: Book, item: Item, reason: str) -> None:
 
 
 def tick() -> None:
-    for approval in approvals.overdue(FEED)[:100]:
+    for approval in approvals.overdue(FEED):
         run = approval.run
         with opened(run.owner_id, "engine") as book:
             if not approvals.expire(approval):

@@ -11,6 +11,7 @@ from accounts.access import Actor
 from accounts.models import Application
 from basics import bulk, values
 from basics.errors import Conflict, Invalid
+from basics.prepared import Prepared
 from ledger import files, passes
 from ledger.book import Book, opened
 from ledger.chunks import chunk
@@ -27,6 +28,8 @@ from runtime.models import Effect, EffectUse, SpendAccount
 CHUNK = 500
 TIDY_CHUNK = 200
 TIDY_CHUNKS_A_TICK = 5
+
+_UNTIDY = Prepared(Ledger.objects.filter(has_leftovers=True).values_list("id", flat=True))
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ def retire(ledger_id: UUID) -> None:
 
 def tick() -> None:
     """Delete a little of what purges have left behind."""
-    for ledger_id in Ledger.objects.filter(has_leftovers=True).values_list("id", flat=True):
+    for ledger_id in _UNTIDY.all():
         for _ in range(TIDY_CHUNKS_A_TICK):
             with chunk(ledger_id, "engine") as book:
                 book.ledger.has_leftovers = _delete_leftovers(book.ledger)

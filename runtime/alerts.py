@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from accounts.models import Alert, Contact, Member, Notification, Role
 from basics import retries, values
+from basics.prepared import Prepared, reached
 from integrations import mail, outbound
 from integrations.channels import Channel, Direct
 from integrations.tools import ToolResult
@@ -22,6 +23,8 @@ from runtime.models import Effect
 
 GIVE_UP_AFTER = timedelta(days=3)
 MAILS_AT_ONCE = 50
+
+_DUE = Prepared(Notification.objects.filter(reached("mail_due_at")).order_by("mail_due_at"))
 
 
 @transaction.atomic
@@ -70,8 +73,7 @@ def admins_of(application_id: UUID) -> list[User]:
 
 
 def tick() -> None:
-    due = Notification.objects.filter(mail_due_at__lte=timezone.now()).select_related("alert").order_by("mail_due_at")
-    for notification in due[:MAILS_AT_ONCE]:
+    for notification in _DUE.first(MAILS_AT_ONCE, now=timezone.now()):
         _send(notification)
 
 

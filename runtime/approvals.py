@@ -4,18 +4,24 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.access import Actor
 from accounts.models import Role
 from basics import values
 from basics.errors import Conflict
+from basics.prepared import Given, Prepared, reached
 from runtime.models import Approval, Run, RunStatus
 from runtime.work import WantedCall
 
 PATIENCE = timedelta(hours=120)
 EXPIRED = "Nobody decided on its approval within 120 hours."
+
+EXPIRE_AT_ONCE = 100
+
+_OVERDUE = Prepared(
+    Approval.objects.filter(reached("expires_at"), status=Approval.Status.OPEN, run__feed=Given("feed"))
+)
 
 
 def ask(run: Run, wanted: WantedCall, now: datetime) -> None:
@@ -40,9 +46,8 @@ def decide(approval: Approval, *, approved: bool, reason: str, actor: Actor) -> 
     return approval
 
 
-def overdue(feed: str) -> QuerySet[Approval]:
-    late = Approval.objects.filter(status=Approval.Status.OPEN, expires_at__lte=timezone.now(), run__feed=feed)
-    return late.select_related("run")
+def overdue(feed: str) -> list[Approval]:
+    return _OVERDUE.first(EXPIRE_AT_ONCE, feed=feed, now=timezone.now())
 
 
 def expire(approval: Approval) -> bool:

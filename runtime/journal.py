@@ -17,6 +17,7 @@ from accounts.access import Actor
 from accounts.models import Role
 from basics import values
 from basics.errors import Conflict, Invalid
+from basics.prepared import Prepared, reached
 from integrations.errors import NotApplied, ServiceError
 from integrations.tools import ToolResult
 from runtime.models import Effect, EffectUse
@@ -26,6 +27,9 @@ Status = Effect.Status
 LONGEST_ERRAND = timedelta(minutes=5)
 _BEFORE_A_NUMBER, _KEPT = re.compile(r"(?:^-|(?<=\d)[\W_]+)(?=\d)"), "\0"
 _NO_OUTCOME = "It was being sent when its worker stopped, so it may have happened."
+
+_OUTSIDE_RUNS = Effect.objects.filter(status=Status.PENDING, run_id__isnull=True)
+_OVERDUE = Prepared(_OUTSIDE_RUNS.filter(reached("give_up_at")).values_list("id", flat=True))
 
 
 @dataclass(frozen=True)
@@ -264,6 +268,5 @@ def send_once(write: Write, send: Callable[[], ToolResult]) -> Effect:
 
 def tick() -> None:
     """Give up on writes outside runs whose sender died."""
-    overdue = Effect.objects.filter(status=Status.PENDING, run_id__isnull=True, give_up_at__lt=timezone.now())
-    if overdue.exists():
-        _resolve(overdue, Status.UNKNOWN, _NO_OUTCOME)
+    if _OVERDUE.exists(now=(now := timezone.now())):
+        _resolve(_OUTSIDE_RUNS.filter(give_up_at__lte=now), Status.UNKNOWN, _NO_OUTCOME)

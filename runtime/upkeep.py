@@ -8,6 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from accounts import engine
+from basics.prepared import Prepared, reached
 from runtime import journal, wake
 from runtime.feeds import Feed, Result, settle_apart
 from runtime.models import Run
@@ -17,6 +18,7 @@ SECOND_LOOK = timedelta(seconds=2)
 """After an outage every lease looks expired. A living worker renews its own within this time."""
 REAP_AT_ONCE = 500
 
+_UNRENEWED = Prepared(Run.objects.filter(reached("lease_until")).defer(*Run.BULKY).order_by("lease_until"))
 _EXPIRED = Outcome(Ending.LEASE_EXPIRED, detail="The worker stopped answering, and its lease ran out.")
 _first_seen: dict[tuple[UUID, datetime | None], datetime] = {}
 
@@ -31,9 +33,8 @@ def tick(feeds: Sequence[Feed]) -> None:
 def reap(feeds: Sequence[Feed]) -> None:
     """End the runs whose lease was already expired at an earlier look, and has not been renewed since."""
     now = timezone.now()
-    expired = Run.objects.filter(lease_until__lt=now).defer(*Run.BULKY)
     seen, by_owner = {}, defaultdict(list)
-    for run in expired.order_by("lease_until")[:REAP_AT_ONCE]:
+    for run in _UNRENEWED.first(REAP_AT_ONCE, now=now):
         lease = run.id, run.lease_until
         seen[lease] = _first_seen.get(lease, now)
         if now - seen[lease] >= SECOND_LOOK:

@@ -14,6 +14,7 @@ from automations.models import Automation, Poll
 from basics import values
 from basics.errors import Invalid, Refusal
 from basics.ids import new_id
+from basics.prepared import Prepared, reached
 from integrations import connections
 from integrations.base import Link
 from integrations.errors import ServiceError
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 LEASE = timedelta(minutes=5)
 """Each page renews it."""
 USUAL_INTERVAL = timedelta(minutes=5)
+
+_DUE = Prepared(Poll.objects.filter(reached("due_at")).order_by("due_at"))
 
 
 def plan(automation: Automation, new: Definition, old: Definition | None) -> None:
@@ -45,12 +48,11 @@ def plan(automation: Automation, new: Definition, old: Definition | None) -> Non
 
 
 def tick() -> None:
-    due = Poll.objects.order_by("due_at")
-    while (poll := due.filter(due_at__lte=timezone.now()).first()) and engine.current().enabled:
-        token = new_id()
+    while (found := _DUE.first(1, now=timezone.now())) and engine.current().enabled:
+        due, token = Poll.objects.filter(pk=found[0].pk), new_id()
         # Being due again is what ends the lease of a worker that has died.
-        if due.filter(pk=poll.pk, due_at=poll.due_at).update(token=token, due_at=timezone.now() + LEASE):
-            for taken in due.filter(pk=poll.pk, token=token).select_related("automation"):
+        if due.filter(due_at=found[0].due_at).update(token=token, due_at=timezone.now() + LEASE):
+            for taken in due.filter(token=token).select_related("automation"):
                 _poll(taken)
 
 

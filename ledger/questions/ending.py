@@ -8,6 +8,7 @@ from django.utils import timezone
 from accounts.access import Actor
 from accounts.models import Role
 from basics import values
+from basics.prepared import Prepared, reached
 from ledger import moves
 from ledger.book import Book
 from ledger.models import Cause, Item, Message, Question, Status
@@ -17,6 +18,8 @@ from ledger.shape import WorkShape
 AT_ONCE = 100
 TIME_TO_READ = timedelta(hours=1)
 """How long expiry waits for a reply that came in time and is still being read."""
+
+_EXPIRED = Prepared(Question.objects.filter(reached("expires_at"), status=Question.Status.OPEN).values_list("id"))
 
 
 def cancel(question: Question, *, reason: str = "", actor: Actor) -> int:
@@ -45,7 +48,9 @@ def cancel_all(book: Book, reason: str) -> int:
 
 def tick() -> None:
     """Expire questions, also on a paused automation."""
-    now, being_read = timezone.now(), Message.objects.filter(question=OuterRef("id"), is_being_read=True)
+    if not _EXPIRED.exists(now=(now := timezone.now())):
+        return
+    being_read = Message.objects.filter(question=OuterRef("id"), is_being_read=True)
     due = Question.objects.filter(status=Question.Status.OPEN, expires_at__lte=now)
     due = due.exclude(Exists(being_read), expires_at__gt=now - TIME_TO_READ)
     for question in due[:AT_ONCE]:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from accounts import engine
 from basics import retries
+from basics.prepared import Prepared, reached
 from ledger.models import Letter, Question, Recipient
 from ledger.questions import channels, links, people
 from ledger.questions.holding import holding
@@ -19,9 +20,11 @@ AT_ONCE = 50
 
 Kind = Letter.Kind
 
+_DUE = Prepared(Letter.objects.filter(reached("due_at")).order_by("due_at").values_list("id"))
+
 
 def tick() -> None:
-    due = list(Letter.objects.filter(due_at__lte=timezone.now()).order_by("due_at").values_list("id")[:AT_ONCE])
+    due = _DUE.first(AT_ONCE, now=timezone.now())
     for (letter_id,) in due if due and engine.current().running else ():
         fresh = Letter.objects.filter(id=letter_id, due_at__lte=timezone.now())
         for letter in fresh.select_related("recipient__question__ledger"):

@@ -4,6 +4,7 @@ import time
 
 from basics import values
 from basics.errors import Conflict, Invalid, Refusal
+from basics.prepared import Prepared
 from ledger import errands
 from ledger.models import Errand, Letter, Message, Question, Recipient, SpendTally
 from ledger.questions import answering, meaning, reading
@@ -16,6 +17,8 @@ MAX_TURNS = 60
 WAIT_SECONDS = 45.0
 
 Role = Message.Role
+
+_READ = Prepared(Message.objects.filter(is_being_read=True, errand__ended_at__isnull=False).order_by("id"))
 
 
 def reply(respondent: Respondent, text: str, *, external_id: str = "") -> Message:
@@ -78,7 +81,7 @@ def outcome(message: Message, seconds: float | None = None) -> Message:
 
 
 def tick() -> None:
-    for message in Message.objects.filter(is_being_read=True, errand__ended_at__isnull=False).order_by("id")[:100]:
+    for message in _READ.first(100):
         _finish_reading(message)
 
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from accounts import engine
 from accounts.models import Role
+from basics.prepared import Prepared, reached
 from ledger.models import Letter, Message, Question
 from ledger.questions import links, people
 from ledger.questions.holding import Held, holding
@@ -18,9 +19,11 @@ LOOK_AGAIN = timedelta(minutes=5)
 
 Delivery = Question.Delivery
 
+_DUE = Prepared(Question.objects.filter(reached("send_at")).order_by("send_at"))
+
 
 def tick() -> None:
-    due = list(Question.objects.filter(send_at__lte=timezone.now()).order_by("send_at")[:AT_ONCE])
+    due = _DUE.first(AT_ONCE, now=timezone.now())
     for question in due if due and engine.current().running else ():
         with holding(question, "engine") as held:
             if held.is_open and question.send_at and question.send_at <= held.book.now:
