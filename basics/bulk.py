@@ -14,7 +14,7 @@ from django.db import connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from pydantic_core import to_json
 
-from basics.cursors import quick_cursor
+from basics import cursors
 from basics.sending import Model, Row, Sent, fields_of, send
 
 MOST_CHARACTERS = 32_000_000
@@ -36,8 +36,8 @@ def together() -> Iterator[None]:
 
     So nothing within may read what they write, and no two of them may change the same row.
     """
-    database, writes = connections["default"], list[_Write]()
-    if database.vendor != "postgresql" or _held_back.get() is not None:
+    writes = list[_Write]()
+    if connections["default"].vendor != "postgresql" or _held_back.get() is not None:
         yield
         return
     token = _held_back.set(writes)
@@ -48,7 +48,7 @@ def together() -> Iterator[None]:
     if writes:
         *others, last = (write.sql for write in writes)
         parts = ", ".join(f"write{number} AS ({sql})" for number, sql in enumerate(others))
-        _execute(database, f"WITH {parts} {last}" if others else last, [each for _, some in writes for each in some])
+        _execute(f"WITH {parts} {last}" if others else last, [each for _, some in writes for each in some])
 
 
 def insert(model: Model, rows: Sequence[Row]) -> None:
@@ -78,7 +78,7 @@ def increase(model: Model, row_id: Any, amounts: Mapping[str, int]) -> None:
         database = connections["default"]
         sums = ", ".join(f'"{column}" = "{column}" + %s' for column in amounts)
         params = [*amounts.values(), fields_of(model)["id"].get_db_prep_save(row_id, database)]
-        _execute(database, f"UPDATE {model._meta.db_table} SET {sums} WHERE id = %s", params)
+        _execute(f"UPDATE {model._meta.db_table} SET {sums} WHERE id = %s", params)
 
 
 def update(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
@@ -93,7 +93,7 @@ def update(instances: Sequence[models.Model], columns: Sequence[str]) -> None:
             # The list of ids keeps the planner on the index while the table's statistics are stale.
             sql += f" AND {table}.id = ANY(%s)"
             params.append("{" + to_json([row["id"] for row in rows]).decode()[1:-1] + "}")
-        _execute(database, sql, params)
+        _execute(sql, params)
 
 
 def _insert(model: Model, columns: tuple[str, ...], rows: Sequence[Row], on_conflict: str = "") -> None:
@@ -101,15 +101,14 @@ def _insert(model: Model, columns: tuple[str, ...], rows: Sequence[Row], on_conf
     for _, sent in _in_parts(database, model, columns, rows):
         # Without a WHERE, SQLite takes the ON of a conflict clause for a join's.
         selected = f"SELECT {', '.join(sent.values)} {sent.source} WHERE true"
-        _execute(database, f"INSERT INTO {table} ({_names(columns)}) {selected} {on_conflict}", sent.params)
+        _execute(f"INSERT INTO {table} ({_names(columns)}) {selected} {on_conflict}", sent.params)
 
 
-def _execute(database: BaseDatabaseWrapper, sql: str, params: Sequence[Any]) -> None:
+def _execute(sql: str, params: Sequence[Any]) -> None:
     if (held_back := _held_back.get()) is not None and _size(params) <= SMALL_CHARACTERS:
         held_back.append(_Write(sql, params))
-        return
-    with quick_cursor(database) as cursor:
-        cursor.execute(sql, params)
+    else:
+        cursors.execute(sql, params)
 
 
 def _size(params: Sequence[Any]) -> int:

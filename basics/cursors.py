@@ -1,25 +1,54 @@
-"""A cursor for statements that run many times a second."""
+"""Running the statements that come many times a second.
 
+PostgreSQL plans each of them once, for any values. `basics.plans` keeps those plans good ones.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import psycopg
-from django.db.backends.utils import CursorWrapper
+from django.db import connections
 
 
-class _BinaryCursor(psycopg.Cursor[Any]):
+class _BinaryCursor(psycopg.RawCursor[Any]):
     """Django's cursors bind values, and read times and JSON, in Python. This leaves all that to compiled code."""
 
-    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:
-        return super().execute(query, params, prepare=True, binary=True)
+    def execute(self, query: Any, params: Any = (), **_: Any) -> Self:
+        return super().execute(_numbered(query, len(params)), params, prepare=True, binary=True)
 
 
-def quick_cursor(database: Any) -> CursorWrapper:
-    """PostgreSQL plans each of its statements once, for any values. `basics.plans` keeps those plans good ones."""
+def execute(sql: str, params: Sequence[Any]) -> None:
+    database = connections["default"]
+    with _cursor_for(database) as cursor:
+        cursor.execute(sql, params)
+
+
+def fetch(sql: str, params: Sequence[Any] = ()) -> list[Any]:
+    """`sql` is one of a fixed number of texts, as a cursor is kept for each."""
+    database = connections["default"]
+    cursor = _cursor_for(database, kept_for=sql)
+    cursor.execute(sql, params)
+    rows: list[Any] = cursor.fetchall()
+    if database.vendor == "postgresql":
+        cursor.pgresult.clear()
+    return rows
+
+
+def _cursor_for(database: Any, kept_for: str = "") -> Any:
+    """A cursor that is given the same query again uses the same loaders, which take longer to make than to use."""
     if database.vendor != "postgresql":
         return database.cursor()
     # As `database.cursor()` does, but making Django's own cursor would take longer than most of these statements.
     database.close_if_health_check_failed()
     database.ensure_connection()
-    with database.wrap_database_errors:
-        cursor = _BinaryCursor(database.connection)
-    return database._prepare_cursor(cursor)
+    kept = vars(database.connection).setdefault("kept_cursors", {}) if kept_for else {}
+    if kept_for not in kept:
+        with database.wrap_database_errors:
+            kept[kept_for] = _BinaryCursor(database.connection)
+    return database._prepare_cursor(kept[kept_for])
+
+
+@lru_cache(maxsize=1024)
+def _numbered(sql: str, count: int) -> bytes:
+    return (sql % tuple(f"${number}" for number in range(1, count + 1))).encode()

@@ -6,7 +6,7 @@ does that within a minute, but a scan can admit a few hundred thousand items by 
 
 from django.db import connections
 
-from basics.cursors import quick_cursor
+from basics import cursors
 
 SMALL_PAGES = 200
 """Past this size, every stored plan goes by an index."""
@@ -24,9 +24,6 @@ def tick() -> None:
     database = connections["default"]
     if database.vendor != "postgresql":
         return
-    with quick_cursor(database) as cursor:
-        cursor.execute(_OUTGROWN)
-        outgrown = [table for (table,) in cursor.fetchall()]
-    if outgrown:
+    if outgrown := [table for (table,) in cursors.fetch(_OUTGROWN)]:
         with database.cursor() as cursor:
             cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(outgrown)}")

@@ -19,7 +19,7 @@ from django.db.models import Expression, F, Field, JSONField, Lookup, Q, QuerySe
 from django.db.models.query import FlatValuesListIterable, ModelIterable
 from pydantic_core import to_json
 
-from basics.cursors import quick_cursor
+from basics.cursors import fetch
 
 T = TypeVar("T")
 
@@ -119,7 +119,7 @@ class Query(NamedTuple, Generic[T]):
 
     def rows(self) -> list[T]:
         rows = (_ahead.get() or {}).pop(self, None)
-        return self.prepared._read(_fetch(self.sql, self.params) if rows is None else rows)
+        return self.prepared._read(fetch(self.sql, self.params) if rows is None else rows)
 
 
 _ahead: ContextVar[dict[Query[Any], list[Any]] | None] = ContextVar("ahead", default=None)
@@ -134,19 +134,13 @@ def read_ahead(*queries: Query[Any]) -> Iterator[None]:
     answers = {}
     if connections["default"].vendor == "postgresql":
         arrays = ", ".join(f"ARRAY(SELECT found FROM ({query.sql}) AS found)" for query in queries)
-        [found] = _fetch(f"SELECT {arrays}", [each for query in queries for each in query.params])
+        [found] = fetch(f"SELECT {arrays}", [each for query in queries for each in query.params])
         answers = dict(zip(queries, found, strict=True))
     token = _ahead.set(answers)
     try:
         yield
     finally:
         _ahead.reset(token)
-
-
-def _fetch(sql: str, params: Sequence[Any]) -> list[Any]:
-    with quick_cursor(connections["default"]) as cursor:
-        cursor.execute(sql, params)
-        return cursor.fetchall()
 
 
 def _with_constants(database: Any, sql: str, params: Sequence[Any]) -> tuple[str, list[Given]]:

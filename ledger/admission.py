@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import connections
+from django.db import connection
 from pydantic_core import to_json
 
-from basics import paths, values
-from basics.cursors import quick_cursor
+from basics import cursors, paths, values
 from integrations.base import Record
 from ledger.models import Item, Ledger
 from ledger.shape import Door
@@ -69,12 +68,10 @@ def not_yet_held(ledger: Ledger, candidates: Sequence[Candidate]) -> list[Candid
 
 def held_keys(ledger: Ledger, keys: Iterable[str | None]) -> dict[str, UUID]:
     """Those that the ledger has, each with its item's id."""
-    database = connections["default"]
-    elements = "json_array_elements_text" if database.vendor == "postgresql" else "json_each"
+    elements = "json_array_elements_text" if connection.vendor == "postgresql" else "json_each"
     params = ledger.id.hex, ledger.generation, to_json(list(keys)).decode()
-    with quick_cursor(database) as cursor:
-        cursor.execute(_HELD.format(elements=elements), params)
-        return {key: UUID(held) if isinstance(held, str) else held for key, held in cursor.fetchall() if held}
+    found = cursors.fetch(_HELD.format(elements=elements), params)
+    return {key: UUID(held) if isinstance(held, str) else held for key, held in found if held}
 
 
 def _project(data: dict[str, Any], kept: Sequence[str]) -> dict[str, Any]:
