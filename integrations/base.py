@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 from uuid import UUID
@@ -78,12 +79,18 @@ class Link:
 
     def redact(self, value: Any, *, shortest: int = _SHORTEST_SECRET) -> Any:
         """A copy of a text or of JSON without this connection's secrets."""
-        secrets = {*self.secrets.values(), *self.derived_secrets}
-        # A service may echo "Bearer abc" without its first word.
-        secrets |= {re.sub(r"(?i)^(bearer|basic|token) ", "", each) for each in secrets}
-        secrets = {each for each in secrets if len(each) >= shortest}
-        spellings = {form for each in secrets for form in (each, json.dumps(each)[1:-1], quote(each, safe=""))}
-        return _without(sorted(spellings, key=len, reverse=True), value) if spellings else value
+        spellings = _spellings(frozenset((*self.secrets.values(), *self.derived_secrets)), shortest)
+        return _without(spellings, value) if spellings else value
+
+
+@lru_cache(maxsize=64)
+def _spellings(secrets: frozenset[str], shortest: int) -> Sequence[str]:
+    """Longest first."""
+    # A service may echo "Bearer abc" without its first word.
+    secrets |= {re.sub(r"(?i)^(bearer|basic|token) ", "", each) for each in secrets}
+    hidden = (each for each in secrets if len(each) >= shortest)
+    forms = {form for each in hidden for form in (each, json.dumps(each)[1:-1], quote(each, safe=""))}
+    return sorted(forms, key=len, reverse=True)
 
 
 def _without(secrets: Sequence[str], value: Any) -> Any:

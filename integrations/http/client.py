@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, Self
 from urllib.parse import quote_plus, unquote
 
@@ -63,22 +64,29 @@ def send_sync(link: Link, method: str, path: str, **options: Any) -> httpx2.Resp
 
 def url_of(link: Link, path: str) -> httpx2.URL:
     """A path below the base URL, with or without its first slash, or a whole URL that lies below it."""
-    base = guard.parsed(link.config.base_url)
+    url, is_below = _joined(link.config.base_url, path)
+    if not is_below:
+        base = httpx2.URL(link.config.base_url)
+        raise guard.Blocked(link.redact(f"{url.host}{url.path} is outside the connection's base URL, {base}."))
+    return url
+
+
+@lru_cache(maxsize=256)
+def _joined(base_url: str, path: str) -> tuple[httpx2.URL, bool]:
+    base = guard.parsed(base_url)
     try:
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", path):
             url = httpx2.URL(path)
         elif not path or path.startswith("?"):
-            url = guard.parsed(f"{base}{path}")
+            url = httpx2.URL(f"{base}{path}")
         else:
-            url = guard.parsed(f"{str(base).rstrip('/')}/{path.lstrip('/')}")
+            url = httpx2.URL(f"{str(base).rstrip('/')}/{path.lstrip('/')}")
     except (httpx2.InvalidURL, ValueError):
         raise NotApplied("The path has characters that a URL cannot hold.") from None
     # Some servers decode a path twice, read a backslash as a slash, or drop what follows a semicolon.
     climbs = ".." in re.split(r"[/\\;]", unquote(url.path))
     below = f"{url.path}/".startswith(base.path.rstrip("/") + "/")
-    if climbs or not below or url.userinfo or guard.origin(url) != guard.origin(base):
-        raise guard.Blocked(link.redact(f"{url.host}{url.path} is outside the connection's base URL, {base}."))
-    return url
+    return url, below and not (climbs or url.userinfo) and guard.origin(url) == guard.origin(base)
 
 
 async def _sign_in(link: Link) -> dict[str, str]:

@@ -77,7 +77,7 @@ class Purse:
         self._ids: list[Iterable[UUID | str]] = [account_ids]
         self._now = now
         self._changed = False
-        self._unapplied: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._unapplied: defaultdict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         self._days: Counter[tuple[str, date]] = Counter()
 
     def include(self, account_ids: Iterable[UUID | str]) -> None:
@@ -94,16 +94,16 @@ class Purse:
         return {str(account.id): account for account in rows}
 
     @cached_property
-    def _enforced(self) -> list[Standing]:
-        """Their room follows the reservations that this transaction makes."""
+    def _enforced(self) -> list[tuple[str, Standing]]:
+        """With their accounts' ids. Their room follows the reservations that this transaction makes."""
         standings = standings_of(self._locked.values(), self._now, unsaved=self._unsaved_days())
-        return [standing for standing in standings if standing.limit.enforced]
+        return [(str(each.limit.account_id), each) for each in standings if each.limit.enforced]
 
     def shortfall(self, account_ids: Iterable[str], worst_case: int | None) -> Shortfall | None:
         if worst_case == 0:
             return None
         self._apply()
-        limits = [each for each in self._enforced if str(each.limit.account_id) in account_ids]
+        limits = [each for owner, each in self._enforced if owner in account_ids]
         if worst_case is None:
             return Shortfall(Lack.UNPRICED, limits[0]) if limits else None
         crowded, spent = [], []
@@ -160,7 +160,9 @@ class Purse:
     def _change(self, run: Run, **amounts: int) -> None:
         self._changed = True
         for account_id in run.account_ids:
-            self._unapplied[account_id].update(amounts)
+            unapplied = self._unapplied[account_id]
+            for column, amount in amounts.items():
+                unapplied[column] += amount
 
     def _apply(self) -> None:
         """An account that was deleted meanwhile is passed over."""
