@@ -8,8 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 from integrations import outbound
 from runtime import wake
@@ -26,6 +27,7 @@ POLL_SECONDS = 1.0
 GRACE_SECONDS = 10.0
 LULL_SECONDS = 0.003
 LONGEST_BURST_SECONDS = 0.05
+SMALL_SET = 16
 
 _HANDED_BACK = Outcome(Ending.HANDED_BACK, detail="The worker was stopped, and handed the run back.")
 
@@ -37,6 +39,8 @@ class _Flight:
     owner: Owner
     context: RunContext
     task: asyncio.Task[Outcome]
+    started: float = field(default_factory=time.monotonic)
+    seconds: float = 0
 
 
 class RunLoop:
@@ -55,7 +59,7 @@ class RunLoop:
         self._stirred, self._all_landed = asyncio.Event(), asyncio.Event()
         self._flights: set[_Flight] = set()
         self._landed: dict[_Flight, Result] = {}
-        self._called_for_help = 0.0
+        self._called_for_help = self._turn_seconds = 0.0
 
     def wake(self) -> None:
         """Work until there is nothing to do. If another thread is already doing that, nudge it and return."""
@@ -115,8 +119,9 @@ class RunLoop:
         if self._past_grace():
             for flight in self._flights:
                 flight.task.cancel()
-        await self._let_land()
-        landed = dict(self._landed)
+        if self._most_at_once() == len(self._flights):
+            await self._let_land()
+        landed = dict(islice(self._landed.items(), self._most_at_once()))
         free = 0 if self._hand_back_at is not None else self._slots - len(self._flights) + len(landed)
         if nudged and not free:
             # A full worker could get every wake while another stands idle.
@@ -127,10 +132,12 @@ class RunLoop:
         for flight, result in landed.items():
             ended[flight.owner].append(result)
         busy = Counter(flight.owner for flight in self._flights if flight not in landed)
-        turn = Turn(ended, free, busy, nudged)
+        # The first runs of a backlog start while the next are being claimed.
+        turn, started = Turn(ended, min(free, len(landed) + SMALL_SET), busy, nudged), time.monotonic()
         try:
-            await self._database(self._take, turn)
+            await self._database(self._take, turn, free)
         finally:
+            self._turn_seconds = time.monotonic() - started
             for flight in landed:
                 if flight.owner in turn.recorded:
                     del self._landed[flight]
@@ -138,7 +145,7 @@ class RunLoop:
                     self._leases.remove(flight.context.job)
             for owner, job in turn.claimed:
                 self._start(owner, job)
-        return turn.worth_another
+        return turn.worth_another or len(turn.claimed) == turn.free < free
 
     async def _let_land(self) -> None:
         """A turn costs much the same for one run as for fifty, so runs that end in a burst are taken together."""
@@ -150,9 +157,18 @@ class RunLoop:
                 async with asyncio.timeout(LULL_SECONDS):
                     await self._all_landed.wait()
 
-    def _take(self, turn: Turn) -> None:
+    def _most_at_once(self) -> int:
+        """How many ended runs a turn takes: about as many as end while it lasts.
+
+        Slow runs that were started together would otherwise end together for ever, each waiting for all the others.
+        """
+        shortest = min((flight.seconds for flight in self._landed), default=0)
+        share = self._turn_seconds / shortest if shortest else 1
+        return min(max(int(share * len(self._flights)), SMALL_SET), len(self._flights))
+
+    def _take(self, turn: Turn, free: int) -> None:
         self._dealer.take(turn)
-        if turn.claimed and len(turn.claimed) == turn.free:
+        if turn.claimed and len(turn.claimed) == free:
             self._call_for_help()
 
     def _past_grace(self, by: float = 0) -> bool:
@@ -177,6 +193,7 @@ class RunLoop:
             outcome = Outcome(Ending.FAILED, detail=f"The run was ended by {type(error).__name__}.")
         else:
             outcome = task.result()
+        flight.seconds = time.monotonic() - flight.started
         self._landed[flight] = flight.context.result(outcome)
         self._stirred.set()
         if len(self._landed) == len(self._flights):

@@ -1,0 +1,42 @@
+"""How many runs a turn takes."""
+
+import threading
+import time
+
+import pytest
+
+from ledger.feed import StageFeed
+from runtime.loop import SMALL_SET
+from tests.support.ledgers import admit, make_ledger, python_agent, stage, where, work
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+SLOTS = 3 * SMALL_SET
+
+
+class Watched(StageFeed):
+    def __init__(self):
+        self.rooms, self.settled = [], []
+
+    def claim(self, owner_id, room):
+        self.rooms.append(room)
+        return super().claim(owner_id, room)
+
+    def exchange(self, owner_id, results, room):
+        self.settled.append(len(results))
+        return super().exchange(owner_id, results, room)
+
+
+def test_slow_runs_fill_every_slot_and_are_started_and_settled_a_few_at_a_time(application):
+    all_running = threading.Barrier(SLOTS, action=lambda: time.sleep(1), timeout=30)
+
+    def slow(request, tools):
+        all_running.wait()
+        return {"advance": True}
+
+    ledger = make_ledger(application, stage("a", python_agent(application, slow)))
+    admit(ledger, SLOTS)
+    work(SLOTS, [feed := Watched()])
+    assert where(ledger) == {("done", "DONE"): SLOTS}
+    assert feed.rooms[:3] == [SMALL_SET] * 3
+    assert max(feed.settled) < SLOTS == sum(feed.settled)
