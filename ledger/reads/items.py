@@ -38,8 +38,8 @@ def page(
     statuses = selection.statuses or (Status.values if selection.stage_id or selection.cohort_id else ())
     if order.columns == ("id",) and len(statuses) > 1 and selection.is_tallied and not selection.ignore_reason:
         # An index holds each status in order of age, but not several together: merge a page of each.
-        parts = (selection.model_copy(update={"statuses": (status,)}).of(ledger) for status in statuses)
-        ids = [each for part in parts for each in order.apply(part, token).values_list("id", flat=True)[: size + 1]]
+        in_order = order.apply(selection.model_copy(update={"statuses": ()}).of(ledger), token).values_list("id")
+        ids = [each for status in statuses for (each,) in in_order.filter(status=status)[: size + 1]]
         chosen = Item.objects.filter(id__in=sorted(ids, reverse=order.descending)[: size + 1])
         rows = chosen if with_data else chosen.defer("data")
         return order.cut(sorted(rows, key=attrgetter("id"), reverse=order.descending), size)

@@ -1,10 +1,13 @@
 """Template tags for an item's actions. The grid draws fifty sets at a time, which templates do several times slower."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from uuid import UUID
 
 from django import template
 from django.urls import reverse
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from ledger.models import Status
 from web.pages.parts import menu
@@ -13,6 +16,7 @@ from web.pages.work.rows import ItemRow
 
 register = template.Library()
 
+_ANY_ITEM = "any-item"
 _BUTTONS = {
     "redrive": ("Re-drive", 'hx-post="{url}" hx-swap="none"'),
     "redo": ("Redo", """hx-post="{url}" hx-vals='{{"item": "{id}"}}' hx-target="#action-body" data-title="{label}\""""),
@@ -24,13 +28,7 @@ _BUTTONS = {
 @register.simple_tag
 def item_button(automation_id: UUID, row: ItemRow, action: str, look: str = "") -> str:
     """Nothing, if the item's state does not allow the action."""
-    if not getattr(row, f"can_{action}"):
-        return ""
-    item_id, (label, attributes) = row.item.id, _BUTTONS[action]
-    route, arguments = ("work-redo", []) if action == "redo" else (f"item-{action}", [item_id])
-    values = {"action": action, "id": item_id, "look": look, "label": label}
-    markup = '<button id="{action}-{id}" class="{look}" ' + attributes + ">{label}</button>"
-    return format_html(markup, url=reverse(route, args=[automation_id, *arguments]), **values)
+    return _buttons(automation_id, row, [action], look)
 
 
 @register.simple_tag
@@ -40,6 +38,19 @@ def item_actions(automation_id: UUID, row: ItemRow) -> str:
     first = "" if is_set_aside else item_button(automation_id, row, "redrive", "button small")
     if not (row.can_redrive or row.can_correct or row.can_ignore):
         return first
-    others = [item_button(automation_id, row, action) for action in _BUTTONS if is_set_aside or action != "redrive"]
-    listed = format_html_join("", "{}", zip(others))
-    return format_html("{} {}", first, menu(listed, f"Actions for {masked(row.item.key)}"))
+    others = _buttons(automation_id, row, [action for action in _BUTTONS if is_set_aside or action != "redrive"])
+    return format_html("{} {}", first, menu(others, f"Actions for {masked(row.item.key)}"))
+
+
+def _buttons(automation_id: UUID, row: ItemRow, actions: Iterable[str], look: str = "") -> str:
+    markup = "".join(_button(automation_id, action, look) for action in actions if getattr(row, f"can_{action}"))
+    return SafeString(markup.replace(_ANY_ITEM, str(row.item.id)))
+
+
+@lru_cache(maxsize=256)
+def _button(automation_id: UUID, action: str, look: str) -> str:
+    label, attributes = _BUTTONS[action]
+    route, arguments = ("work-redo", []) if action == "redo" else (f"item-{action}", [_ANY_ITEM])
+    values = {"action": action, "id": _ANY_ITEM, "look": look, "label": label}
+    markup = '<button id="{action}-{id}" class="{look}" ' + attributes + ">{label}</button>"
+    return format_html(markup, url=reverse(route, args=[automation_id, *arguments]), **values)
