@@ -56,9 +56,9 @@ async def permitted_addresses(link: Link | None, url: URL) -> list[str]:
 
 async def addresses_of(host: str, port: int, *, private_ok: bool) -> list[str]:
     """The same for any protocol. `private_ok` is for a host and port that the operator entered."""
-    try:
-        addresses = [str(ip_address(host))]
-    except ValueError:
+    if literal := _as_address(host):
+        addresses = [literal]
+    else:
         try:
             addresses = await resolve(host, port)
         except (OSError, UnicodeError):
@@ -66,6 +66,14 @@ async def addresses_of(host: str, port: int, *, private_ok: bool) -> list[str]:
     if not private_ok and not all(is_public(ip_address(each)) for each in addresses):
         raise Blocked(f"{host} is a private address. Only the operator can point a connection at one.")
     return addresses
+
+
+@lru_cache(maxsize=256)
+def _as_address(host: str) -> str | None:
+    try:
+        return str(ip_address(host))
+    except ValueError:
+        return None
 
 
 def _operator_chose(link: Link | None, url: URL) -> bool:

@@ -15,7 +15,7 @@ from integrations.base import Link
 from integrations.errors import NotApplied, OutcomeUnknown, Rejected, ServiceError, Throttled, Unreachable
 
 TIMEOUT_SECONDS = 60.0
-CONNECT_SECONDS = pools.CONNECT_SECONDS
+CONNECT_SECONDS = 10.0
 MAX_RESPONSE_BYTES = 25_000_000
 MAX_REDIRECTS = 5
 DEFAULT_HOLD = timedelta(seconds=30)
@@ -144,25 +144,23 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         await request.aread()
-        transport = pools.transport()
         deadline = asyncio.get_running_loop().time() + self.timeout
         for _ in range(MAX_REDIRECTS + 1):
             if self.check:
                 self.check(request.url)
-            response = await self._call(transport, request, deadline)
+            response = await self._call(request, deadline)
             if (following := _redirected(request, response)) is None:
                 return response
             request = following
         raise NotApplied(f"{request.url.host} redirected more than {MAX_REDIRECTS} times.")
 
-    async def _call(
-        self, transport: httpx2.AsyncBaseTransport, request: httpx2.Request, deadline: float
-    ) -> httpx2.Response:
+    async def _call(self, request: httpx2.Request, deadline: float) -> httpx2.Response:
         host, progress = request.url.host, _Progress()
         try:
             async with asyncio.timeout_at(deadline):
                 addresses = await guard.permitted_addresses(self.link, request.url)
-                return await self._read(request, await _connect(transport, request, addresses, progress))
+                async with pools.borrow(host) as transport:
+                    return await self._read(request, await _connect(transport, request, addresses, progress))
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise Unreachable(
                 f"Could not connect to {request.url.netloc.decode()}: {str(error) or 'timed out'}."
@@ -195,8 +193,8 @@ class _Progress:
 
     sent = False
 
-    def note_connection(self) -> None:
-        self.sent = True
+    async def trace(self, event: str, _details: object) -> None:
+        self.sent = self.sent or "send_request" in event
 
 
 async def _connect(
@@ -208,7 +206,11 @@ async def _connect(
         request.url if request.url.host == addresses[0] else request.url.copy_with(host=addresses[0]),
         headers=request.headers,
         stream=request.stream,
-        extensions={"sni_hostname": request.url.raw_host.decode(), "on_connected": progress.note_connection},
+        extensions={
+            "sni_hostname": request.url.raw_host.decode(),
+            "timeout": {"connect": CONNECT_SECONDS},
+            "trace": progress.trace,
+        },
     )
     try:
         return await transport.handle_async_request(pinned)

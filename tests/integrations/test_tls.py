@@ -6,7 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from integrations import guard, outbound, wire
+from integrations import guard, outbound, pools
 from integrations.errors import Unreachable
 from integrations.http import send
 from tests.integrations.links import http_link
@@ -38,7 +38,7 @@ def test_the_certificate_is_checked_against_each_name_that_shares_an_address(tmp
         await send(http_link(f"https://other.test:{server.server_port}"), "GET", "")
 
     monkeypatch.setattr(guard, "resolve", loopback)
-    monkeypatch.setattr(wire, "_tls", lambda: ssl.create_default_context(cafile=pem))
+    monkeypatch.setattr(pools, "_tls", lambda: ssl.create_default_context(cafile=pem))
     with server, pytest.raises(Unreachable, match=r"not valid for 'other\.test'"):
         outbound.wait_for(both())
     assert [request.headers["Host"] for request in server.requests] == [f"erp.test:{server.server_port}"]

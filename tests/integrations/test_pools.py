@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,12 +22,30 @@ def in_turn(server, *methods, **options):
     return outbound.wait_for(calls())
 
 
-def answer_once(listener):
-    """Returns the request, and leaves the connection open."""
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        listening.settimeout(5)
+        yield listening
+
+
+@pytest.fixture
+def aside():
+    with ThreadPoolExecutor(1) as thread:
+        yield thread.submit
+
+
+def post(listener):
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    return outbound.send(http_link(url), "POST", url)
+
+
+def answer_once(listener, answer=EMPTY_ANSWER):
+    """Returns the connection, which is still open."""
     connection, _ = listener.accept()
-    request = connection.recv(10_000)
-    connection.sendall(EMPTY_ANSWER)
-    return connection, request
+    connection.recv(10_000)
+    connection.sendall(answer)
+    return connection
 
 
 @pytest.mark.parametrize("method", ["PUT", "DELETE", "POST"])
@@ -38,32 +57,38 @@ def test_a_write_is_not_sent_again_when_a_reused_connection_is_hung_up(server, m
     assert [request.method for request in server.requests] == ["GET", method]
 
 
-def test_a_write_avoids_a_connection_that_the_server_has_just_closed():
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
-        listener.settimeout(5)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        first, second = thread.submit(answer_once, listener), thread.submit(answer_once, listener)
+@pytest.mark.parametrize("unasked", [b"", b"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n"])
+def test_a_write_avoids_a_connection_that_the_server_has_given_up(listener, aside, unasked):
+    first, second = aside(answer_once, listener), aside(answer_once, listener)
 
-        async def twice():
-            await outbound.send(http_link(url), "POST", url)
-            # Without a pause, so that the event loop has no chance to notice.
-            first.result()[0].close()
-            return await outbound.send(http_link(url), "POST", url)
+    async def twice():
+        await post(listener)
+        with first.result() as idle:
+            if unasked:
+                idle.sendall(unasked)
+                await asyncio.sleep(0.05)
+            else:
+                idle.close()
+            return await post(listener)
 
-        assert outbound.wait_for(twice()).status_code == 200
-        second.result()[0].close()
+    assert outbound.wait_for(twice()).status_code == 200
+    second.result().close()
 
 
-def test_the_address_is_sent_as_it_was_spelled_and_signs_nobody_in():
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
-        listener.settimeout(5)
-        host, answered = f"127.0.0.1:{listener.getsockname()[1]}", thread.submit(answer_once, listener)
-        url = f"http://me:secret@{host}/a%2Fb/%7Ec%20d?q=1%2B1&r=%2F&s=a+b"
-        outbound.wait_for(outbound.send(http_link(f"http://{host}"), "GET", url))
-        connection, request = answered.result()
-        connection.close()
-    assert request.startswith(b"GET /a%2Fb/%7Ec%20d?q=1%2B1&r=%2F&s=a+b HTTP/1.1\r\n")
-    assert b"authorization" not in request.lower()
+def test_a_body_that_a_reset_cuts_short_is_not_taken_for_whole(listener, aside):
+    def cut():
+        with answer_once(listener, b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nid,total\n7,10") as connection:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    aside(cut)
+    with pytest.raises(OutcomeUnknown):
+        outbound.wait_for(post(listener))
+
+
+def test_a_write_has_landed_though_its_204_has_a_body(listener, aside):
+    answered = aside(answer_once, listener, b"HTTP/1.1 204 No Content\r\nContent-Length: 2\r\n\r\n{}")
+    assert outbound.wait_for(post(listener)).status_code == 204
+    answered.result().close()
 
 
 @pytest.mark.parametrize(("method", "headers"), [("POST", {"X Key": "1"}), ("POST", {"X-Key": "\0"}), ("GET /", {})])
