@@ -225,8 +225,8 @@ class RunContext:
             shortfall = purse.reserve(run, worst_case)
             with bulk.together():
                 runs.save_progress(run, self._input_tokens, self._output_tokens, steps)
-                purse.save()
             done = then()
+            purse.save()
         self._reserved = run.reserved
         del self._unsaved[: len(steps)]
         return shortfall, done

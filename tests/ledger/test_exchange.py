@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger import audit, book
 from ledger.feed import StageFeed
+from runtime.context import RunContext
 from runtime.models import Period
 from runtime.spend.limits import open_account
 from tests.support import ledgers as do
@@ -67,6 +68,20 @@ def test_no_connection_is_locked_after_a_spend_account(application, asks):
     tables = [table for sql, _ in sent for table in in_order if f'FROM "{table}"' in sql]
     assert tables == sorted(tables)
     assert set(tables) == set(in_order[asks:])
+
+
+def test_a_checkpoint_too_locks_its_spend_accounts_last(application):
+    ledger = do.make_ledger(application, do.stage("a", paid_agent(application).slug))
+    do.admit(ledger, 1)
+    [job] = do.claim(ledger)
+
+    async def in_place(transact):
+        return transact()
+
+    with statements() as sent, pytest.raises(StopIteration) as ended:
+        RunContext(job, in_place, None).checkpoint(lambda: [sql for sql, _ in sent]).send(None)
+    assert not any("runtime_spendaccount" in sql for sql in ended.value.value)
+    assert any("runtime_spendaccount" in sql for sql, _ in sent)
 
 
 def test_the_item_of_a_late_result_can_be_claimed_while_a_group_runs_out_of_money(application, time_machine):
