@@ -76,8 +76,10 @@ def database(text: str) -> dict[str, Any]:
         config["CONN_HEALTH_CHECKS"] = True
         pool = {"min_size": 1, "max_size": 16, "max_idle": 60, "timeout": 10, "reconnect_timeout": 5}
         # A process that freezes or is cut off inside a transaction would otherwise keep its locks from all the others.
-        options = {"pool": pool, "connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=15s"}
-        # Django's own cursors never prepare a statement, so these two only affect `basics.cursors`.
-        options["prepare_threshold"] = 0
-        options["options"] += " -c plan_cache_mode=force_generic_plan"
+        session = "-c idle_in_transaction_session_timeout=15s"
+        # Django's own cursors never prepare a statement, so this and the threshold only affect `basics.cursors`.
+        session += " -c plan_cache_mode=force_generic_plan"
+        given = config.setdefault("OPTIONS", {})
+        given["options"] = f"{session} {given.get('options', '')}".strip()
+        options = {"pool": pool, "connect_timeout": 5, "prepare_threshold": 0}
     return config | {"OPTIONS": options | config.get("OPTIONS", {})}

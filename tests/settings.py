@@ -29,7 +29,7 @@ if ON_POSTGRES:
     # A test's threads end without handing their connections back.
     del DATABASES["default"]["OPTIONS"]["pool"]
     # A test is one transaction, which may well stand idle.
-    del DATABASES["default"]["OPTIONS"]["options"]
+    DATABASES["default"]["OPTIONS"]["options"] += " -c idle_in_transaction_session_timeout=0"
 else:
     # A file, as in production: threads and child processes share it.
     DATABASES["default"]["TEST"] = {"NAME": str(STAGEWRIGHT_HOME / "test.sqlite3")}

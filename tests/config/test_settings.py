@@ -49,10 +49,12 @@ def test_the_database_stays_in_a_home_with_an_odd_name(settings_with, tmp_path):
 
 
 def test_postgresql_is_pooled_and_keeps_the_urls_options(settings_with):
-    options = settings_with(DATABASE_URL="postgres://u:p@db/name?sslmode=require")["DATABASES"]["default"]["OPTIONS"]
+    url = "postgres://u:p@db/name?sslmode=require&options=-c%20search_path%3Dours"
+    options = settings_with(DATABASE_URL=url)["DATABASES"]["default"]["OPTIONS"]
     assert options["sslmode"] == "require"
     assert options["pool"]["max_size"] == 16
     assert "idle_in_transaction_session_timeout" in options["options"]
+    assert options["options"].endswith(" -c search_path=ours")
 
 
 def test_mail_goes_where_the_url_says(settings_with):
