@@ -9,6 +9,8 @@ from typing import Any, Self
 
 import psycopg
 from django.db import connections
+from psycopg.types.json import set_json_loads
+from pydantic_core import from_json
 
 
 class _BinaryCursor(psycopg.RawCursor[Any]):
@@ -46,6 +48,8 @@ def _cursor_for(database: Any, kept_for: str = "") -> Any:
     if kept_for not in kept:
         with database.wrap_database_errors:
             kept[kept_for] = _BinaryCursor(database.connection)
+        if kept_for:
+            set_json_loads(from_json, kept[kept_for])
     return database._prepare_cursor(kept[kept_for])
 
 
