@@ -27,7 +27,9 @@ POLL_SECONDS = 1.0
 GRACE_SECONDS = 10.0
 LULL_SECONDS = 0.003
 LONGEST_BURST_SECONDS = 0.05
-SMALL_SET = 16
+SMALL_SET = 12
+HEAD_START = 10
+"""Passes of the event loop, which are about enough for a run that has just begun to send its call."""
 
 _HANDED_BACK = Outcome(Ending.HANDED_BACK, detail="The worker was stopped, and handed the run back.")
 
@@ -121,6 +123,10 @@ class RunLoop:
                 flight.task.cancel()
         if self._most_at_once() == len(self._flights):
             await self._let_land()
+        else:
+            # Beside a turn, each of a call's system calls would hand the interpreter's lock over and wait for it.
+            for _ in range(HEAD_START):
+                await asyncio.sleep(0)
         landed = dict(islice(self._landed.items(), self._most_at_once()))
         free = 0 if self._hand_back_at is not None else self._slots - len(self._flights) + len(landed)
         if nudged and not free:
