@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import median, metered, print_table, running
+from benchmarks.measure import metered, print_table, running
 from tests.support.servers import Postgres, Redis
 
 STAGES = 3
@@ -21,12 +22,12 @@ PEERS = {
 }
 
 
-def stagewright(servers, workers, items, rounds, at_once=50):
+def stagewright(servers, workers, items, at_once=50):
     with running(servers, stages=STAGES, workers=workers, at_once=at_once) as (pipeline, _):
-        return [pipeline.sweep(items, until="DONE") for _ in range(rounds)]
+        return pipeline.sweep(items, until="DONE")
 
 
-def peer(postgres, redis, script, tuning, items, rounds):
+def peer(postgres, redis, script, tuning, items):
     """A peer is given a database. For each number on its input, it does that many items and prints the number."""
     database = postgres.create_database()
     command = [sys.executable, Path(__file__).with_name("peers") / script, postgres.url(database), tuning]
@@ -41,9 +42,20 @@ def peer(postgres, redis, script, tuning, items, rounds):
             return reading
 
         work(200)
-        readings = [work(items) for _ in range(rounds)]
+        reading = work(items)
     postgres.drop_database(database)
-    return readings
+    return reading
+
+
+def one_round(contenders, items):
+    """For each: steps a second, that beside the quickest peer, CPU ms a step, and that beside the leanest."""
+    figures, steps = {}, items * STAGES
+    for name, run in contenders.items():
+        reading = run(items)
+        print(f"{name}: {reading.seconds:.2f} s", file=sys.stderr)
+        figures[name] = steps / reading.seconds, reading.cpu_seconds / steps * 1000
+    rates, cpus = zip(*([each for name, each in figures.items() if name in PEERS] or figures.values()), strict=True)
+    return {name: (rate, rate / max(rates), cpu, cpu / min(cpus)) for name, (rate, cpu) in figures.items()}
 
 
 def main():
@@ -52,7 +64,6 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
     parser.add_argument("--only", default="", help="run only the rows whose name contains this")
     options = parser.parse_args()
-    results = {}
     with Postgres(durable=True) as postgres, Redis() as redis:
         contenders = {
             "Stagewright, PostgreSQL, 1 worker": partial(stagewright, [postgres, redis], 1),
@@ -61,27 +72,18 @@ def main():
             "Stagewright, SQLite, 1 worker": partial(stagewright, [], 1),
             **{name: partial(peer, postgres, redis, *how) for name, how in PEERS.items()},
         }
-        for name, run in contenders.items():
-            if options.only in name:
-                readings = run(options.items, options.rounds)
-                results[name] = median(readings)
-                print(f"{name}: {', '.join(f'{each.seconds:.2f} s' for each in readings)}", file=sys.stderr)
+        chosen = {name: run for name, run in contenders.items() if options.only in name}
+        # The machine's speed drifts, so each round has all of them, and its own ratios.
+        rounds = [one_round(chosen, options.items) for _ in range(options.rounds)]
 
-    steps = options.items * STAGES
-    rivals = [reading for name, reading in results.items() if name in PEERS] or list(results.values())
-    quickest, leanest = min(each.seconds for each in rivals), min(each.cpu_seconds for each in rivals)
+    table = []
+    for name in chosen:
+        rate, speed, cpu, thrift = map(statistics.median, zip(*(each[name] for each in rounds), strict=True))
+        speeds = sorted(each[name][1] for each in rounds)
+        spread = f"{speed:.1f} ({speeds[0]:.1f} to {speeds[-1]:.1f})"
+        table.append([name, f"{rate:,.0f}", spread, f"{cpu:.2f}", f"{thrift:.2f}"])
     print_table(
-        ["System", "Steps a second", "Times the quickest peer", "CPU ms a step", "Times the leanest peer"],
-        [
-            [
-                name,
-                f"{steps / reading.seconds:,.0f}",
-                f"{quickest / reading.seconds:.1f}",
-                f"{reading.cpu_seconds / steps * 1000:.2f}",
-                f"{reading.cpu_seconds / leanest:.2f}",
-            ]
-            for name, reading in results.items()
-        ],
+        ["System", "Steps a second", "Times the quickest peer", "CPU ms a step", "Times the leanest peer"], table
     )
 
 
