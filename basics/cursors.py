@@ -21,36 +21,35 @@ class _BinaryCursor(psycopg.RawCursor[Any]):
 
 
 def execute(sql: str, params: Sequence[Any]) -> None:
-    database = connections["default"]
-    with _cursor_for(database) as cursor:
+    with _cursor_for(sql, keep=False) as cursor:
         cursor.execute(sql, params)
 
 
 def fetch(sql: str, params: Sequence[Any] = ()) -> list[Any]:
     """`sql` is one of a fixed number of texts, as a cursor is kept for each."""
-    database = connections["default"]
-    cursor = _cursor_for(database, kept_for=sql)
+    cursor = _cursor_for(sql, keep=True)
     cursor.execute(sql, params)
     rows: list[Any] = cursor.fetchall()
-    if database.vendor == "postgresql":
+    if cursor.db.vendor == "postgresql":
         cursor.pgresult.clear()
     return rows
 
 
-def _cursor_for(database: Any, kept_for: str = "") -> Any:
+def _cursor_for(sql: str, *, keep: bool) -> Any:
     """A cursor that is given the same query again uses the same loaders, which take longer to make than to use."""
+    database: Any = connections["default"]
     if database.vendor != "postgresql":
         return database.cursor()
     # As `database.cursor()` does, but making Django's own cursor would take longer than most of these statements.
     database.close_if_health_check_failed()
     database.ensure_connection()
-    kept = vars(database.connection).setdefault("kept_cursors", {}) if kept_for else {}
-    if kept_for not in kept:
-        with database.wrap_database_errors:
-            kept[kept_for] = _BinaryCursor(database.connection)
-        if kept_for:
-            set_json_loads(from_json, kept[kept_for])
-    return database._prepare_cursor(kept[kept_for])
+    kept = vars(database.connection).setdefault("kept_cursors", {})
+    with database.wrap_database_errors:
+        cursor = kept.get(sql) or _BinaryCursor(database.connection)
+    if keep and sql not in kept:
+        set_json_loads(from_json, cursor)
+        kept[sql] = cursor
+    return database._prepare_cursor(cursor)
 
 
 @lru_cache(maxsize=1024)
