@@ -15,7 +15,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from basics import bulk, money, values
+from basics import money, values
 from integrations.errors import NotApplied, Rejected, ServiceError, Throttled, Unreachable
 from runtime import logs, pacing, runs
 from runtime.feeds import Job, Result
@@ -223,8 +223,7 @@ class RunContext:
             purse = Purse(run.account_ids, timezone.now())
             purse.release(run, self._cost)
             shortfall = purse.reserve(run, worst_case)
-            with bulk.together():
-                runs.save_progress(run, self._input_tokens, self._output_tokens, steps)
+            runs.save_progress(run, self._input_tokens, self._output_tokens, steps)
             done = then()
             purse.save()
         self._reserved = run.reserved

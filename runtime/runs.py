@@ -116,8 +116,9 @@ def lock_held(run_id: UUID, token: UUID | None) -> Run:
 def save_progress(run: Run, input_tokens: int, output_tokens: int, steps: Sequence[TraceStep]) -> None:
     """Keep what a locked run has done so far, so that a crash loses neither its trace nor its cost."""
     run.input_tokens, run.output_tokens = input_tokens, output_tokens
-    bulk.update([run], _SPEND)
-    bulk.create(steps, skip_existing=True)
+    with bulk.together():
+        bulk.update([run], _SPEND)
+        bulk.create(steps, skip_existing=True)
 
 
 @transaction.atomic
